@@ -1,0 +1,30 @@
+"""Every error that Hornbill raises on purpose.
+
+HornbillError
+├── InputError     the request is wrong; the model is unharmed
+├── OptionError    an option of `load` is wrong
+├── ModelError     the file cannot be opened as asked, or the model was closed
+└── EngineError    an engine or its process failed; the request may be fine
+
+A message says what was expected, what came and what to do.
+"""
+
+
+class HornbillError(Exception):
+    """The root of Hornbill's errors."""
+
+
+class InputError(HornbillError, ValueError):
+    """The model cannot take this input. The message is safe to show to whoever sent it."""
+
+
+class OptionError(HornbillError, ValueError):
+    """An option has a value that means nothing, or that this model or machine cannot honour."""
+
+
+class ModelError(HornbillError):
+    """The model cannot be opened, or is no longer open."""
+
+
+class EngineError(HornbillError):
+    """An engine, or the process that it runs in, failed for a reason other than the input."""

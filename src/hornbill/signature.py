@@ -1,0 +1,4 @@
+from typing import Any
+import numpy.typing as npt
+Array = npt.NDArray[Any]
+Arrays = dict[str, Array]

@@ -1,0 +1,76 @@
+"""A SavedModel run as TF Serving runs it: in a session, with declared shapes unchecked."""
+
+import re
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2
+
+from hornbill.errors import EngineError, InputError
+from hornbill.signature import Arrays
+
+tf1 = tf.compat.v1
+
+# What a kernel raises when the data is at fault. "Unimplemented" is how a convolution refuses a
+# depth that it was not built for.
+_REFUSALS = (
+    tf.errors.InvalidArgumentError,
+    tf.errors.OutOfRangeError,
+    tf.errors.UnimplementedError,
+)
+
+
+class Reference:
+    """The answers that every other engine is held to. `run` is safe from any thread."""
+
+    def __init__(self, folder: Path, threads: int = 0) -> None:
+        config = tf1.ConfigProto(
+            intra_op_parallelism_threads=threads,
+            inter_op_parallelism_threads=threads,
+            allow_soft_placement=True,
+        )
+        self.session = tf1.Session(graph=tf.Graph(), config=config)
+        with self.session.graph.as_default():
+            self.meta_graph = tf1.saved_model.load(self.session, ["serve"], str(folder))
+        self._callables: dict[str, Callable[..., list[Any]]] = {}
+        self._lock = threading.Lock()
+
+    def run(self, signature: str, feed: Arrays) -> Arrays:
+        """The signature's outputs by name. Raises InputError where TensorFlow refuses `feed`."""
+        definition = self.meta_graph.signature_def[signature]
+        try:
+            values = self._callable(signature)(*(feed[name] for name in sorted(definition.inputs)))
+        except _REFUSALS as error:
+            came = ", ".join(f"{name!r} of shape {array.shape}" for name, array in feed.items())
+            raise InputError(
+                f"The model refused input {came or '(none)'}: {_reason(error)}. "
+                "Check the shapes and values against the model's signature."
+            ) from None
+        except tf.errors.OpError as error:
+            raise EngineError(f"TensorFlow failed: {_reason(error)}.") from None
+        return {
+            name: np.asarray(value, dtype=object if isinstance(value, bytes) else None)
+            for name, value in zip(sorted(definition.outputs), values, strict=True)
+        }
+
+    def _callable(self, signature: str) -> Callable[..., list[Any]]:
+        # Session.run would compare each feed with its placeholder's shape, which is often false.
+        with self._lock:
+            if signature not in self._callables:
+                definition = self.meta_graph.signature_def[signature]
+                options = config_pb2.CallableOptions(
+                    feed=[definition.inputs[name].name for name in sorted(definition.inputs)],
+                    fetch=[definition.outputs[name].name for name in sorted(definition.outputs)],
+                )
+                self._callables[signature] = self.session._make_callable_from_options(options)
+            return self._callables[signature]
+
+
+def _reason(error: tf.errors.OpError) -> str:
+    """The kernel's own words, without the node names that TensorFlow wraps them in."""
+    text = re.sub(r"\[\[.*?\]\]|\{\{.*?\}\}", "", error.message, flags=re.DOTALL)
+    return " ".join(text.split()).rstrip(".")[:500]
