@@ -1,0 +1,99 @@
+"""The bundle: an ordinary SavedModel, with what Hornbill has learned about it in `assets.extra`.
+
+saved_model.pb, variables/, assets/
+assets.extra/hornbill/manifest.json
+assets.extra/hornbill/N.probes.npz    for the Nth signature, unless it has state or takes text
+assets.extra/hornbill/N.onnx          for the Nth signature, if it converts
+"""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hornbill.errors import ModelError
+from hornbill.probe import Probe, load_probes
+from hornbill.signature import Signature, TensorSpec
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What studying one signature showed."""
+
+    stateful: bool = False
+    """Some signature of the model assigns variables, so there must be exactly one instance."""
+    random: bool = False
+    unconverted: str | None = None
+    """Why there is no ONNX graph."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    format: str
+    written_by: str
+    signatures: dict[str, Signature]
+    facts: dict[str, Facts]
+    signature_defs: dict[str, Any]
+    """The SavedModel's own SignatureDefs, in protobuf's JSON form."""
+
+
+class Bundle:
+    """The files of the bundle in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.extra = folder / "assets.extra" / "hornbill"
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        data = json.loads((self.extra / "manifest.json").read_bytes())
+        if (version := data.pop("format_version")) > FORMAT_VERSION:
+            raise ModelError(
+                f"This Hornbill reads bundles up to format {FORMAT_VERSION}; {self.folder} has "
+                f"format {version}. Upgrade Hornbill."
+            )
+        data["signatures"] = {name: _signature(item) for name, item in data["signatures"].items()}
+        data["facts"] = {name: Facts(**item) for name, item in data["facts"].items()}
+        return Manifest(**data)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        data = {"format_version": FORMAT_VERSION, **asdict(manifest)}
+        self.extra.mkdir(parents=True, exist_ok=True)
+        (self.extra / "manifest.json").write_text(json.dumps(data, indent=1, default=_plain))
+        self.manifest = manifest
+
+    def number(self, signature: str) -> int:
+        """Signatures go by number in file names, since their own names may hold slashes."""
+        return list(self.manifest.signatures).index(signature)
+
+    def graph_path(self, signature: str) -> Path:
+        return self.extra / f"{self.number(signature)}.onnx"
+
+    def probes_path(self, signature: str) -> Path:
+        return self.extra / f"{self.number(signature)}.probes.npz"
+
+    def probes(self, signature: str, most: int | None = None) -> list[Probe]:
+        path = self.probes_path(signature)
+        return load_probes(path, most) if path.exists() else []
+
+
+def _plain(value: np.dtype[Any] | range) -> object:
+    return [value.start, value.stop] if isinstance(value, range) else value.name
+
+
+def _signature(data: dict[str, Any]) -> Signature:
+    for side in ("inputs", "outputs"):
+        data[side] = {
+            name: TensorSpec(
+                np.dtype(spec["dtype"]),
+                None if spec["shape"] is None else tuple(spec["shape"]),
+                spec["ids"] and range(*spec["ids"]),
+            )
+            for name, spec in data[side].items()
+        }
+    return Signature(**data)

@@ -1,0 +1,124 @@
+"""Turning what a caller passes into an array of one type, losing nothing silently.
+
+NumPy alone is too willing: asked for floats, it reads "1.5" as a number and None as NaN.
+"""
+
+import numbers
+import reprlib
+from decimal import Decimal
+from typing import Any, NoReturn
+
+import numpy as np
+import numpy.typing as npt
+
+from hornbill.errors import InputError
+
+Array = npt.NDArray[Any]
+Arrays = dict[str, Array]
+
+_EXACT_IN_FLOAT = 2**53
+
+
+def to_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
+    """`value`, the input called `name`, as an array of `dtype`. Raises InputError."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise InputError(f"Input {name!r} must have no missing values; got a masked array. Fill it.")
+    try:
+        # Text stays in Python objects: NumPy's own strings drop trailing zero bytes.
+        array = np.asarray(value, dtype=object if dtype.kind == "O" else None)
+    except ValueError:
+        _refuse_ragged(name)
+    if dtype.kind == "O":
+        return _to_bytes(name, array)
+    if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
+        array = _to_numbers(name, np.asarray(value, dtype=object), dtype)
+    if dtype.kind in "biu":
+        _check_whole(name, array, dtype)
+        return array.astype(dtype, copy=False)
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, copy=False)
+
+
+def check_ids(name: str, array: Array, ids: range) -> None:
+    """Refuse an index outside its table. Ids sent as floats are truncated, as the model does."""
+    if array.size and not (array.min() > ids.start - 1 and array.max() < ids.stop):
+        inside = (array > ids.start - 1) & (array < ids.stop)
+        _refuse(
+            name,
+            f"ids from {max(ids.start, 0)} to {ids.stop - 1}",
+            array,
+            int(np.argmin(inside)),
+            "Encode the input with the vocabulary that the model was trained with.",
+        )
+
+
+def _to_bytes(name: str, array: Array) -> Array:
+    result = np.empty(array.size, dtype=object)
+    for index, item in enumerate(array.flat):
+        if isinstance(item, bytes | bytearray | memoryview):
+            result[index] = bytes(item)
+        elif isinstance(item, str):
+            try:
+                result[index] = item.encode()
+            except UnicodeEncodeError:
+                _refuse(name, "valid Unicode", array, index, "Send binary data as bytes.")
+        else:
+            _refuse_item(name, "text or bytes", array, index)
+    return result.reshape(array.shape)
+
+
+def _to_numbers(name: str, array: Array, dtype: np.dtype[Any]) -> Array:
+    """Python objects as the widest numbers of `dtype`'s kind, or the first that is no number."""
+    for index, item in enumerate(array.flat):
+        if not isinstance(item, numbers.Real | Decimal | np.bool_):
+            _refuse_item(name, f"{dtype.name} numbers", array, index)
+    if dtype.kind in "biu":
+        return array  # compared as Python numbers, which are exact at any size
+    return np.array([_to_float(item) for item in array.flat]).reshape(array.shape)
+
+
+def _to_float(number: Any) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return np.inf if number > 0 else -np.inf
+
+
+def _check_whole(name: str, array: Array, dtype: np.dtype[Any]) -> None:
+    if np.can_cast(array.dtype, dtype) or not array.size:
+        return
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if array.dtype.kind in "iu":
+        good = (array >= low) & (array <= high)
+    else:
+        wide = array.astype(np.float64) if array.dtype.kind == "f" else array
+        # A float this large may have been a different integer before it shared a list with floats.
+        limit = _EXACT_IN_FLOAT if array.dtype.kind == "f" else np.inf
+        with np.errstate(invalid="ignore"):
+            good = (wide >= low) & (wide <= high) & (abs(wide) < limit) & (wide % 1 == 0)
+    if not np.all(good):
+        wanted = "true or false" if dtype.kind == "b" else f"whole numbers that fit {dtype.name}"
+        _refuse(name, wanted, array, int(np.argmin(good)), "Correct or round the value.")
+
+
+def _refuse_item(name: str, wanted: str, array: Array, index: int) -> NoReturn:
+    item = array.flat[index]
+    if isinstance(item, list | tuple | np.ndarray):
+        _refuse_ragged(name)
+    missing = item is None or type(item).__name__ == "NAType"
+    advice = "Fill in or drop missing (null) values." if missing else "Convert the value first."
+    _refuse(name, wanted, array, index, advice)
+
+
+def _refuse_ragged(name: str) -> NoReturn:
+    raise InputError(
+        f"Input {name!r} must be a rectangular array; got ragged rows of different lengths or "
+        "depths. Pad or cut the rows to one shape."
+    ) from None
+
+
+def _refuse(name: str, wanted: str, array: Array, index: int, advice: str) -> NoReturn:
+    item = array.flat[index]
+    shown = reprlib.repr(item.item() if isinstance(item, np.generic) else item)
+    where = f" at {[int(i) for i in np.unravel_index(index, array.shape)]}" if array.ndim else ""
+    raise InputError(f"Input {name!r} must hold {wanted}; got {shown}{where}. {advice}") from None

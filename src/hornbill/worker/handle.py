@@ -1,0 +1,193 @@
+"""The caller's side of a worker."""
+
+import os
+import pickle
+import secrets
+import signal
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from multiprocessing.connection import Client, Connection, answer_challenge, deliver_challenge
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from hornbill.errors import EngineError, ModelError
+from hornbill.forks import PerProcess
+from hornbill.worker.launch import launch, new_address
+
+_Connection: TypeAlias = "Connection[Any, Any]"
+_START_ATTEMPTS = 5
+
+
+class WorkerLost(EngineError):
+    """The worker died, or was stopped for taking too long, in the middle of a call."""
+
+
+class _Lines:
+    """One process's connections to the worker."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.lifeline: _Connection | None = None
+        self.idle: list[_Connection] = []
+        self.busy = 0
+
+    def hang_up(self) -> None:
+        while self.idle:
+            self.idle.pop().close()
+        if self.lifeline:
+            self.lifeline.close()
+            self.lifeline = None
+
+
+class Worker:
+    """Calls the methods of `target(*arguments)`, an object that lives in a process of its own.
+
+    The process starts on the first call and ends with its last user. Any thread may call. Forks and
+    unpickled copies of this handle reach the same process, and whichever finds it dead starts the
+    next at the same address. With `restart=False` that is an error instead, for an object whose
+    state matters. With `finish=True` a call runs to its end even if its caller has gone.
+    """
+
+    def __init__(
+        self,
+        target: str,
+        *arguments: object,
+        environment: Mapping[str, str] | None = None,
+        restart: bool = True,
+        finish: bool = False,
+    ) -> None:
+        self._address, self._key = new_address(), secrets.token_bytes(32)
+        self._settings = (self._address, self._key, target, pickle.dumps(arguments), finish)
+        self._environment = environment or {}
+        self._restart = restart
+        self._identity: tuple[int, str] | None = None
+        self._closed = False
+        self._lines = PerProcess(_Lines)
+
+    def call(self, method: str, *arguments: object, timeout: float | None = None) -> Any:
+        """The method's result or its HornbillError; any other failure is an EngineError.
+
+        A call that outlasts `timeout` seconds takes the worker down with it.
+        """
+        request = pickle.dumps((method, arguments), protocol=5)
+        lines = self._lines.get()
+        connection, pid = self._take(lines)
+        reply = None
+        try:
+            connection.send_bytes(request)
+            if timeout is not None and not connection.poll(timeout):
+                _kill(pid)
+                with suppress(EOFError, OSError):
+                    connection.recv_bytes()  # returns once the process has gone
+                raise WorkerLost(f"The worker process was stopped after {timeout:.0f} s.")
+            reply = connection.recv_bytes()
+        except (EOFError, OSError):
+            raise WorkerLost(
+                "The worker process died during the call: it crashed, ran out of memory or was "
+                "killed. Set HORNBILL_DEBUG=1 to see what it prints."
+            ) from None
+        finally:
+            # An interrupted call's reply is still on its way, and must never reach the next call.
+            self._give_back(lines, connection, reusable=reply is not None and pid == self.pid)
+        succeeded, result = pickle.loads(reply)
+        if not succeeded:
+            raise result
+        return result
+
+    @property
+    def pid(self) -> int | None:
+        """The process that this handle last reached."""
+        return self._identity and self._identity[0]
+
+    def close(self) -> None:
+        """Stop using the worker, once this process's calls in flight have returned."""
+        self._closed = True
+        lines = self._lines.get()
+        with lines.lock:
+            if not lines.busy:
+                lines.hang_up()
+
+    def kill(self) -> None:
+        """End the process now, whatever it is doing and whoever else has inherited it."""
+        lines = self._lines.get()
+        if lines.lifeline and not _ended(lines.lifeline) and self.pid:
+            _kill(self.pid)
+        self.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lines"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lines=PerProcess(_Lines))
+
+    def _take(self, lines: _Lines) -> tuple[_Connection, int]:
+        with lines.lock:
+            if self._closed:
+                raise ModelError("This model is closed. Load it again to use it.")
+            if lines.lifeline is None or _ended(lines.lifeline):
+                lines.hang_up()
+                lines.lifeline = self._join()
+            try:
+                connection = lines.idle.pop() if lines.idle else self._connect("calls")
+            except (EOFError, OSError):
+                raise WorkerLost("The worker process died just before the call.") from None
+            lines.busy += 1
+            assert self.pid
+            return connection, self.pid
+
+    def _give_back(self, lines: _Lines, connection: _Connection, reusable: bool) -> None:
+        with lines.lock:
+            lines.busy -= 1
+            if reusable:
+                lines.idle.append(connection)
+            else:
+                connection.close()
+            if self._closed and not lines.busy:
+                lines.hang_up()
+
+    def _join(self) -> _Connection:
+        """A lifeline to the worker at this address, which is started if there is none."""
+        for _ in range(_START_ATTEMPTS):
+            try:
+                return self._connect("lifeline")
+            except (EOFError, OSError) as error:
+                if self._identity and not self._restart:
+                    raise EngineError(
+                        "The model's worker process has died, and the model's state with it. "
+                        "Load the model again to start from its saved state."
+                    ) from None
+                if isinstance(error, ConnectionRefusedError) and self._address.startswith("/"):
+                    Path(self._address).unlink(missing_ok=True)
+                launch(self._settings, self._environment)
+        raise EngineError("The worker process keeps dying. Set HORNBILL_DEBUG=1 to see why.")
+
+    def _connect(self, purpose: str) -> _Connection:
+        connection = Client(self._address)
+        if sys.platform != "win32":
+            os.set_blocking(connection.fileno(), True)  # gevent makes every socket non-blocking
+        answer_challenge(connection, self._key)
+        deliver_challenge(connection, self._key)
+        connection.send(purpose)
+        self._identity = connection.recv()
+        return connection
+
+
+def _ended(lifeline: _Connection) -> bool:
+    """Nothing is ever sent on a lifeline, so one that can be read has been closed."""
+    try:
+        return lifeline.poll()
+    except OSError:
+        return True
+
+
+def _kill(pid: int) -> None:
+    with suppress(OSError):
+        os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
