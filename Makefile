@@ -1,0 +1,46 @@
+# Every target sets up what it needs in .venv. The machine needs Python 3.11 or later, and make.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: install demo test test-slow test-install lint format bench pins
+
+install: $(READY)
+
+$(BIN)/uv:
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+$(READY): pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --requirements requirements-dev.txt --editable .
+	touch $@
+
+demo: $(READY)
+	$(BIN)/hornbill serve --demo $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
+
+test-install: $(READY)
+	$(BIN)/python scripts/check_install.py
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY)
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Keeps the pins that still fit; ARGS=--upgrade moves them all.
+pins: | $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements-dev.txt $(ARGS)

@@ -1,0 +1,1 @@
+"""Wire formats to and from arrays. Nothing here knows of a model or a transport."""

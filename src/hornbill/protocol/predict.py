@@ -1,0 +1,128 @@
+"""The bodies of TensorFlow Serving's REST `:predict` call.
+
+A request has rows (`instances`, answered by `predictions`) or columns (`inputs`, answered by
+`outputs`). This module finds the values of each input; the signature judges them.
+"""
+
+import json
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+from hornbill.errors import InputError
+from hornbill.protocol import json_tensors
+from hornbill.signature import Arrays, Signature
+
+_FORMS = '{"instances": [row, ...]} or {"inputs": tensors}'
+
+
+@dataclass(slots=True)
+class Request:
+    signature_name: str | None
+    in_rows: bool
+    values: Any
+
+    def feed(self, signature: Signature) -> dict[str, Any]:
+        """The values by input name, as nested lists, with bytes for strings."""
+        inputs = signature.inputs
+        first = self.values[0] if self.in_rows else self.values
+        if type(first) is not dict or json_tensors.is_b64(first):
+            if len(inputs) != 1:
+                raise InputError(
+                    f"Signature {signature.name!r} has the inputs {list(inputs)}, but the values "
+                    f"came without names. Send {'each row' if self.in_rows else 'the inputs'} "
+                    "as an object with those keys."
+                )
+            feed = dict.fromkeys(inputs, self.values)
+        elif self.in_rows:
+            feed = _columns(self.values, signature)
+        elif inputs.keys() <= first.keys():
+            feed = {name: first[name] for name in inputs}  # TensorFlow Serving ignores the rest
+        else:
+            raise InputError(
+                f'"inputs" must have the keys {list(inputs)}, but has {reprlib.repr(list(first))}.'
+            )
+        for name, spec in inputs.items():
+            if spec.dtype.kind == "O":
+                feed[name] = json_tensors.decode_strings(name, feed[name])
+        return feed
+
+
+def _columns(rows: list[Any], signature: Signature) -> dict[str, Any]:
+    names = signature.inputs.keys()
+    for index, row in enumerate(rows):
+        if type(row) is not dict or row.keys() != names:
+            came = f"has {reprlib.repr(list(row))}" if type(row) is dict else "is not an object"
+            raise InputError(
+                f'Each row of "instances" must be an object with the keys {list(names)}, '
+                f"but row {index} {came}."
+            )
+    return {name: [row[name] for row in rows] for name in names}
+
+
+def decode_request(body: bytes) -> Request:
+    document = json_tensors.loads(body)
+    if type(document) is not dict:
+        raise InputError(f"Expected {_FORMS}, but got {reprlib.repr(document)}.")
+    in_rows = "instances" in document
+    if in_rows == ("inputs" in document):
+        raise InputError(
+            f"Expected either {_FORMS}, but got the keys {reprlib.repr(list(document))}."
+        )
+    values = document["instances" if in_rows else "inputs"]
+    if in_rows and not (type(values) is list and values):
+        raise InputError(
+            f'"instances" must be a list of one or more rows, but is {reprlib.repr(values)}.'
+        )
+    name = document.get("signature_name")
+    if name is not None and type(name) is not str:
+        raise InputError(f'"signature_name" must be a string, but is {reprlib.repr(name)}.')
+    return Request(name or None, in_rows, values)
+
+
+def encode_request(feed: Arrays, signature_name: str | None = None) -> bytes:
+    """A request for `feed`: in rows, the more familiar form, where it has rows."""
+    head = b'"signature_name":%b,' % _quote(signature_name) if signature_name else b""
+    if _row_count(feed):
+        return b'{%b"instances":%b}' % (head, _dumps_rows(feed))
+    return b'{%b"inputs":%b}' % (head, _dumps_columns(feed))
+
+
+def encode_reply(outputs: Arrays, in_rows: bool) -> bytes:
+    if not in_rows:
+        return b'{"outputs":%b}' % _dumps_columns(outputs)
+    if _row_count(outputs) is None:
+        shapes = {name: tensor.shape for name, tensor in outputs.items()}
+        raise InputError(
+            f'"instances" is answered row by row, but outputs of the shapes {shapes} do not '
+            'split into rows. Send "inputs" instead.'
+        )
+    return b'{"predictions":%b}' % _dumps_rows(outputs)
+
+
+def _row_count(tensors: Arrays) -> int | None:
+    """The length of the first axis, if all have one and the same."""
+    counts = {len(tensor) if tensor.ndim else None for tensor in tensors.values()}
+    return counts.pop() if len(counts) == 1 else None
+
+
+def _dumps_columns(tensors: Arrays) -> bytes:
+    if len(tensors) == 1:
+        [(name, tensor)] = tensors.items()
+        return json_tensors.dumps(name, tensor)
+    fields = (_quote(name) + b":" + json_tensors.dumps(name, t) for name, t in tensors.items())
+    return b"{%b}" % b",".join(fields)
+
+
+def _dumps_rows(tensors: Arrays) -> bytes:
+    if len(tensors) == 1:
+        return _dumps_columns(tensors)
+    columns = []
+    for name, tensor in tensors.items():
+        key = _quote(name) + b":"
+        columns.append([key + json_tensors.dumps(name, tensor[i, ...]) for i in range(len(tensor))])
+    return b"[%b]" % b",".join(b"{%b}" % b",".join(row) for row in zip(*columns, strict=True))
+
+
+def _quote(text: str) -> bytes:
+    return json.dumps(text).encode()

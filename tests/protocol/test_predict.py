@@ -1,0 +1,106 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hornbill.errors import InputError
+from hornbill.protocol.predict import decode_request, encode_reply, encode_request
+from hornbill.signature import Signature, TensorSpec
+
+NUMBERS = TensorSpec(np.dtype("f4"), (None,))
+WORDS = TensorSpec(np.dtype(object), (None,))
+ONE = Signature("one", {"word": WORDS}, {})
+TWO = Signature("two", {"x": NUMBERS, "word": WORDS}, {})
+
+
+def feed(document, signature):
+    return decode_request(json.dumps(document).encode()).feed(signature)
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"instances": [{"x": 1, "word": "a"}, {"word": {"b64": "Yg=="}, "x": 2}]},
+        {"inputs": {"x": [1, 2], "word": ["a", {"b64": "Yg=="}], "ignored": 0}},
+    ],
+)
+def test_rows_and_columns_mean_the_same(document):
+    assert feed(document, TWO) == {"x": [1, 2], "word": [b"a", b"b"]}
+
+
+def test_a_b64_object_is_a_value_not_a_row_of_names():
+    assert feed({"instances": [{"b64": "Yg=="}]}, ONE) == {"word": [b"b"]}
+    assert feed({"inputs": {"b64": "Yg=="}}, ONE) == {"word": b"b"}
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        ([1], "Expected .*, but got \\[1\\]"),
+        ({"data": 1}, "got the keys \\['data'\\]"),
+        ({"instances": [1], "inputs": [1]}, "either"),
+        ({"instances": []}, "one or more rows"),
+        ({"instances": [1], "signature_name": 3}, "must be a string"),
+        ({"instances": [1]}, "inputs \\['x', 'word'\\].* without names"),
+        ({"instances": [{"x": 1, "word": "a"}, 2]}, "row 1 is not an object"),
+        ({"instances": [{"x": 1, "word": "a", "z": 0}]}, "row 0 has \\['x', 'word', 'z'\\]"),
+        ({"inputs": {"x": [1], "wrod": ["a"]}}, "but has \\['x', 'wrod'\\]"),
+    ],
+)
+def test_a_malformed_request_is_told_what_is_wrong(document, message):
+    with pytest.raises(InputError, match=message):
+        feed(document, TWO)
+
+
+@pytest.mark.parametrize("depth", [40, 70, 900, 1020, 100_000])
+@pytest.mark.parametrize("name", ["x", "word"])
+def test_deep_nesting_is_an_input_error(name, depth):
+    signature = Signature("s", {name: TWO.inputs[name]}, {}, binding=True)
+    body = b'{"inputs":' + b"[" * depth + b"1" + b"]" * depth + b"}"
+    with pytest.raises(InputError):
+        signature.judge(decode_request(body).feed(signature))
+
+
+LEAVES = st.none() | st.booleans() | st.integers() | st.just(10**400) | st.floats() | st.text()
+KEYS = st.sampled_from(["x", "word", "b64"])
+VALUES = st.recursive(LEAVES, lambda v: st.lists(v, max_size=3) | st.dictionaries(KEYS, v))
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@given(st.sampled_from(["instances", "inputs"]), VALUES)
+def test_any_document_gives_arrays_or_an_input_error(form, values):
+    for signature in (ONE, TWO, Signature("numbers", {"x": NUMBERS}, {})):
+        try:
+            arrays, _ = signature.judge(feed({form: values}, signature))
+        except InputError:
+            continue
+        assert {n: a.dtype for n, a in arrays.items()} == {
+            n: spec.dtype for n, spec in signature.inputs.items()
+        }
+
+
+def test_several_outputs_in_rows_and_in_columns():
+    outputs = {'a"b': np.array([[0.5], [np.inf]], "f4"), "id_bytes": np.array([b"a", b"b"], object)}
+    ids = [{"b64": "YQ=="}, {"b64": "Yg=="}]
+    assert json.loads(encode_reply(outputs, in_rows=False)) == {
+        "outputs": {'a"b': [[0.5], [np.inf]], "id_bytes": ids}
+    }
+    assert json.loads(encode_reply(outputs, in_rows=True)) == {
+        "predictions": [{'a"b': [0.5], "id_bytes": ids[0]}, {'a"b': [np.inf], "id_bytes": ids[1]}]
+    }
+
+
+@pytest.mark.parametrize("outputs", [{"y": np.zeros(())}, {"y": np.zeros(2), "z": np.zeros(3)}])
+def test_outputs_without_rows_need_columns(outputs):
+    with pytest.raises(InputError, match='Send "inputs"'):
+        encode_reply(outputs, in_rows=True)
+    assert "outputs" in json.loads(encode_reply(outputs, in_rows=False))
+
+
+@pytest.mark.parametrize("x", [np.array([1.5], "f4"), np.array(1.5, "f4")])
+def test_an_encoded_request_reads_back(x):
+    request = decode_request(encode_request({"x": x, "word": np.array([b"a"], object)}, "two"))
+    assert request.signature_name == "two"
+    assert request.feed(TWO) == {"x": x.tolist(), "word": [b"a"]}
