@@ -1,0 +1,50 @@
+"""Open a Keras or TensorFlow model, and predict from any thread or forked process.
+
+import hornbill
+
+model = hornbill.load("model.h5")
+model.predict(x)
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from hornbill.errors import EngineError, HornbillError, InputError, ModelError, OptionError
+
+if TYPE_CHECKING:
+    from hornbill.runtime import Model, load
+    from hornbill.server import asgi
+    from hornbill.signature import Signature, TensorSpec
+
+__all__ = [
+    "EngineError",
+    "HornbillError",
+    "InputError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "Signature",
+    "TensorSpec",
+    "asgi",
+    "load",
+]
+
+# Imported on first use, so that a worker or `hornbill --help` pays only for what it needs.
+_HOMES = {
+    "Model": "runtime",
+    "load": "runtime",
+    "asgi": "server",
+    "Signature": "signature",
+    "TensorSpec": "signature",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hornbill' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"hornbill.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -129,10 +129,7 @@ class Signature:
         else:
             advice = "The first axis counts the rows; reshape or resize the rest."
         wanted = (None, *declared[1:]) if self.rowwise else declared
-        raise InputError(
-            f"Input {name!r} must have shape {wanted}; "
-            f"got {array.shape}. {advice}"
-        )
+        raise InputError(f"Input {name!r} must have shape {wanted}; got {array.shape}. {advice}")
 
     def _refuse_uneven(self, name: str, count: int, rows: int) -> None:
         if self.binding:

@@ -22,7 +22,9 @@ _EXACT_IN_FLOAT = 2**53
 def to_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """`value`, the input called `name`, as an array of `dtype`. Raises InputError."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        raise InputError(f"Input {name!r} must have no missing values; got a masked array. Fill it.")
+        raise InputError(
+            f"Input {name!r} must have no missing values; got a masked array. Fill it."
+        )
     try:
         # Text stays in Python objects: NumPy's own strings drop trailing zero bytes.
         array = np.asarray(value, dtype=object if dtype.kind == "O" else None)

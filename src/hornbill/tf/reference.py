@@ -39,6 +39,9 @@ class Reference:
         self._callables: dict[str, Callable[..., list[Any]]] = {}
         self._lock = threading.Lock()
 
+    def ready(self) -> None:
+        """Does nothing: a worker makes its object on the first call, and this can be that call."""
+
     def run(self, signature: str, feed: Arrays) -> Arrays:
         """The signature's outputs by name. Raises InputError where TensorFlow refuses `feed`."""
         definition = self.meta_graph.signature_def[signature]

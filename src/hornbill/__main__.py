@@ -1,0 +1,5 @@
+import sys
+
+from hornbill.cli import main
+
+sys.exit(main())

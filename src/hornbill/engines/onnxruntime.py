@@ -1,0 +1,67 @@
+"""ONNX Runtime. Its weights are packed once, into a file that every process maps."""
+
+from pathlib import Path
+from typing import Any
+
+from hornbill import forks, telemetry
+from hornbill.engines.base import INPUT, OUTPUT, VALID, Declined, Engine
+from hornbill.signature import Arrays, Signature
+
+
+def prepare(graph: Path, folder: Path, rows: int | None, threads: int) -> None:
+    import onnx
+
+    ort, options = _configure(threads)
+    if rows:
+        for value in onnx.load(graph).graph.input:
+            if name := value.type.tensor_type.shape.dim[0].dim_param:
+                options.add_free_dimension_override_by_name(name, rows)
+    options.optimized_model_filepath = str(folder / "model.onnx")
+    for key, setting in {
+        "session.optimized_model_external_initializers_file_name": "weights",
+        "session.optimized_model_external_initializers_min_size_in_bytes": "65536",
+        "session.save_external_prepacked_constant_initializers": "1",
+    }.items():
+        options.add_session_config_entry(key, setting)
+    ort.InferenceSession(str(graph), options, ["CPUExecutionProvider"])
+
+
+def start(folder: Path, signature: Signature, threads: int) -> Engine:
+    # A forked child always builds its own session: an inherited one may have lost its threads, or
+    # hold the lock of its memory arena.
+    with forks.gate:
+        ort, options = _configure(threads)
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = ort.InferenceSession(
+            str(folder / "model.onnx"), options, ["CPUExecutionProvider"], enable_fallback=False
+        )
+    return _Session(session, signature)
+
+
+def _configure(threads: int) -> tuple[Any, Any]:
+    telemetry.switch_off()
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4  # failures arrive as exceptions
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between calls
+    return ort, options
+
+
+class _Session:
+    def __init__(self, session: Any, signature: Signature) -> None:
+        self._run = session._sess.run  # the public wrapper checks again what is already judged
+        self._inputs = [(node.name, node.name.removeprefix(INPUT)) for node in session.get_inputs()]
+        self._outputs = list(signature.outputs)
+        self._guarded = any(node.name == VALID for node in session.get_outputs())
+        self._fetches = [OUTPUT + name for name in self._outputs] + [VALID] * self._guarded
+
+    def run(self, feed: Arrays) -> Arrays:
+        try:
+            values = self._run(self._fetches, {node: feed[key] for node, key in self._inputs}, None)
+        except Exception as error:
+            raise Declined(str(error)) from None
+        if self._guarded and not values[-1]:
+            raise Declined("the graph's own checks refused the input")
+        return dict(zip(self._outputs, values, strict=False))

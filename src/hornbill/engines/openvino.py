@@ -1,0 +1,110 @@
+"""OpenVINO, held to full precision.
+
+It repacks weights into private memory, so handles and forks share one compiled model. A fork leaves
+the helper threads behind, and the calling thread then does their work. That is safe only if no
+call is under way at the fork, so a fork waits for the calls to drain.
+"""
+
+import os
+import threading
+import time
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from hornbill import forks, telemetry
+from hornbill.engines.base import INPUT, OUTPUT, VALID, Declined, Engine
+from hornbill.signature import Arrays, Signature
+
+# Helper threads look for more work for a moment after a call, taking locks as they do.
+_SETTLE_SECONDS = 0.02
+
+_compiled: WeakValueDictionary[Path, "_Compiled"] = WeakValueDictionary()
+_turnstile = threading.Lock()
+_calls: list[None] = []  # one item per call under way; unlike a counter, it needs no lock
+
+
+def prepare(graph: Path, folder: Path, rows: int | None, threads: int) -> None:
+    ov = _library()
+    model = ov.Core().read_model(str(graph))
+    if rows:
+        model.reshape({port: [rows, *list(port.partial_shape)[1:]] for port in model.inputs})
+    ov.save_model(model, str(folder / "model.xml"), compress_to_fp16=False)
+
+
+def start(folder: Path, signature: Signature, threads: int) -> Engine:
+    with forks.gate:
+        engine = _compiled.get(folder)
+        if engine is None:
+            engine = _compiled[folder] = _Compiled(folder, signature, threads)
+        return engine
+
+
+def _library() -> Any:
+    telemetry.switch_off()
+    import openvino
+
+    return openvino
+
+
+class _Compiled:
+    def __init__(self, folder: Path, signature: Signature, threads: int) -> None:
+        ov = _library()
+        settings = {
+            # Without these two, newer processors compute in 16 bits.
+            "INFERENCE_PRECISION_HINT": "f32",
+            "EXECUTION_MODE_HINT": "ACCURACY",
+            "INFERENCE_NUM_THREADS": threads,
+            "NUM_STREAMS": 1,
+            "ENABLE_CPU_PINNING": False,
+        }
+        model = ov.Core().compile_model(str(folder / "model.xml"), "CPU", settings)
+        self._inputs = [
+            (port, name.removeprefix(INPUT))
+            for port in model.inputs
+            for name in port.names
+            if name.startswith(INPUT) and name.removeprefix(INPUT) in signature.inputs
+        ]
+        self._outputs = [(model.output(OUTPUT + name), name) for name in signature.outputs]
+        self._valid = next((port for port in model.outputs if VALID in port.names), None)
+        self._request = model.create_infer_request()
+        # The compiled base class, under a wrapper that would copy and convert every array.
+        self._infer = super(ov.InferRequest, self._request).infer
+        self._tensor = ov.Tensor
+        self._lock = threading.Lock()
+
+    def run(self, feed: Arrays) -> Arrays:
+        with _turnstile:
+            _calls.append(None)
+        try:
+            with self._lock:
+                return self._answer(feed)
+        except RuntimeError as error:
+            raise Declined(" ".join(str(error).split())) from None
+        finally:
+            _calls.pop()
+
+    def _answer(self, feed: Arrays) -> Arrays:
+        arrays = [np.require(feed[name], requirements="CAW") for _, name in self._inputs]
+        for (port, _), array in zip(self._inputs, arrays, strict=True):
+            self._request.set_tensor(port, self._tensor(array, True))  # shared, not copied
+        results = self._infer({}, True, False)  # views of the request's own memory
+        if self._valid is not None and not results[self._valid]:
+            raise Declined("the graph's own checks refused the input")
+        return {name: results[port].copy() for port, name in self._outputs}
+
+
+def _drain() -> None:
+    _turnstile.acquire()
+    if _compiled:
+        while _calls:
+            time.sleep(0.001)
+        time.sleep(_SETTLE_SECONDS)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_drain, after_in_parent=_turnstile.release, after_in_child=_turnstile.release
+    )

@@ -1,0 +1,33 @@
+"""TensorFlow: the reference, and the engine that can run anything. It lives in a worker."""
+
+from contextlib import suppress
+
+from hornbill.bundle import Bundle
+from hornbill.signature import Arrays
+from hornbill.worker import Worker, WorkerLost
+
+
+class TensorFlow:
+    """One instance of a bundle, shared with forks and unpickled copies. It starts on first use."""
+
+    def __init__(self, bundle: Bundle, threads: int) -> None:
+        self._stateful = any(facts.stateful for facts in bundle.manifest.facts.values())
+        self._worker = Worker(
+            "hornbill.tf.reference:Reference", bundle.folder, threads, restart=not self._stateful
+        )
+
+    def start(self) -> None:
+        """Load the model now, and keep the worker alive for as long as this process wants it."""
+        self._worker.call("ready")
+
+    def run(self, signature: str, feed: Arrays) -> Arrays:
+        answer: Arrays
+        if not self._stateful:
+            with suppress(WorkerLost):  # then once more, on a new worker
+                answer = self._worker.call("run", signature, feed)
+                return answer
+        answer = self._worker.call("run", signature, feed)
+        return answer
+
+    def close(self) -> None:
+        self._worker.close()

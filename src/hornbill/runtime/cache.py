@@ -1,0 +1,149 @@
+"""The cache: a bundle and this machine's engine files for each source, found by content.
+
+An entry appears whole, by a rename, and never changes. Whoever uses one holds a shared lock on its
+`used` file, which forks inherit; eviction skips what is held.
+"""
+
+import getpass
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import platformdirs
+
+from hornbill.errors import ModelError
+
+_DEFAULT_LIMIT_MB = 10_000
+_KEY = re.compile(r"[0-9a-f]{32}")
+
+
+class Entry:
+    """A finished entry, safe from eviction until `release`. Raises OSError if there is none."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._hold = (folder / "used").open("rb")
+        _lock(self._hold, exclusive=False)
+        (folder / "used").stat()  # it may have been evicted while we waited
+        with suppress(OSError):
+            (folder / "used").touch()
+
+    def release(self) -> None:
+        self._hold.close()
+
+    def discard(self) -> None:
+        """Remove an entry that has turned out to be damaged."""
+        self.release()
+        _remove(self.folder)
+
+
+def find(key: str) -> Entry | None:
+    for root in _roots():
+        with suppress(OSError):
+            if _trusted(root / key):
+                return Entry(root / key)
+    return None
+
+
+def writable_root() -> Path:
+    """The cache folder; a temporary one stands in where the home is read-only."""
+    for root in _roots():
+        with suppress(OSError):
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if _trusted(root):
+                tempfile.TemporaryFile(dir=root).close()
+                return root
+    raise ModelError(
+        f"Hornbill needs a cache folder of its own, and cannot write to {_roots()[0]} or "
+        f"{_roots()[1]}. Set HORNBILL_CACHE to a folder that this user owns."
+    )
+
+
+@contextmanager
+def filling(root: Path, key: str) -> Iterator[Path | None]:
+    """A draft folder that becomes the entry if the block succeeds; None if the entry now exists.
+
+    Waits for any other process that is filling the same entry.
+    """
+    from filelock import FileLock
+
+    with FileLock(root / f"{key}.lock"):
+        if (root / key / "used").exists():
+            yield None
+            return
+        draft = root / f"{key}.draft"
+        _remove(root / key)
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(mode=0o700)
+        try:
+            yield draft
+            (draft / "used").touch()
+            draft.rename(root / key)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    _evict(root, spare=key)
+
+
+def stage_file(root: Path, key: str) -> Path:
+    """Where whoever is filling an entry says how far it has come."""
+    return root / f"{key}.draft" / "stage"
+
+
+def _roots() -> list[Path]:
+    chosen = os.environ.get("HORNBILL_CACHE") or platformdirs.user_cache_dir("hornbill", False)
+    user = getpass.getuser() if sys.platform == "win32" else os.getuid()
+    temporary = Path(tempfile.gettempdir(), f"hornbill-{user}")
+    return [Path(chosen).expanduser().absolute(), temporary]
+
+
+def _trusted(path: Path) -> bool:
+    """Whoever can plant an entry chooses the answers, so only our own and root's will do."""
+    return sys.platform == "win32" or path.stat().st_uid in (0, os.getuid())
+
+
+def _lock(file: IO[bytes], exclusive: bool) -> None:
+    # Windows needs no lock: it refuses to rename a folder while a file in it is open.
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+
+
+def _evict(root: Path, spare: str) -> None:
+    """Remove abandoned drafts, and the entries least recently used until the rest fit the limit."""
+    from filelock import FileLock
+
+    for draft in root.glob("*.draft"):
+        if _KEY.fullmatch(draft.stem):
+            with suppress(OSError), FileLock(draft.with_suffix(".lock"), blocking=False):
+                shutil.rmtree(draft)
+    entries = []
+    for folder in root.iterdir():
+        with suppress(OSError):
+            if _KEY.fullmatch(folder.name):
+                size = sum(path.stat().st_size for path in folder.rglob("*"))
+                entries.append(((folder / "used").stat().st_mtime, size, folder))
+    limit = float(os.environ.get("HORNBILL_CACHE_MB") or _DEFAULT_LIMIT_MB) * 1e6
+    excess = sum(size for _, size, _ in entries) - limit
+    for _, size, folder in sorted(entries):
+        if excess > 0 and folder.name != spare:
+            with suppress(OSError), (folder / "used").open("rb") as hold:
+                _lock(hold, exclusive=True)
+                if sys.platform == "win32":
+                    hold.close()
+                _remove(folder)
+                excess -= size
+
+
+def _remove(folder: Path) -> None:
+    """Rename first, so that nobody finds half an entry. A leftover looks like an abandoned draft."""
+    doomed = folder.with_name(f"{os.urandom(16).hex()}.draft")
+    with suppress(OSError):
+        folder.rename(doomed)
+    shutil.rmtree(doomed, ignore_errors=True)

@@ -1,0 +1,65 @@
+"""What one process holds for one model: its cache entry, engines, threads and batchers."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from hornbill.bundle import Bundle
+from hornbill.engines import TensorFlow
+from hornbill.errors import ModelError
+from hornbill.runtime import cache, first_load
+from hornbill.runtime.batcher import Batcher
+from hornbill.runtime.plan import Report
+from hornbill.runtime.recipe import Recipe
+from hornbill.runtime.runner import Runner
+
+# Enough for a long request not to hold up short ones. They mostly wait, for an engine or a worker.
+_THREADS = 8
+
+
+def obtain(recipe: Recipe) -> cache.Entry:
+    """The entry for `recipe`, made from the source if the cache has none."""
+    for _ in range(3):  # a small cache may lose a new entry to another load
+        if entry := cache.find(recipe.key):
+            return entry
+        first_load.fill(recipe)
+    raise ModelError("The cache keeps losing this model. Raise HORNBILL_CACHE_MB.")
+
+
+class Instance:
+    """A signature's engines start when it is first asked for."""
+
+    def __init__(
+        self, entry: cache.Entry, report: Report, reference: TensorFlow, threads: int
+    ) -> None:
+        self._entry, self._report, self._reference = entry, report, reference
+        self._bundle = Bundle(entry.folder / "bundle")
+        self._engine_threads = threads
+        self._lock = threading.Lock()
+        self.runners: dict[str, Runner] = {}
+        self._batchers: dict[tuple[str, asyncio.AbstractEventLoop], Batcher] = {}
+        self.threads = ThreadPoolExecutor(_THREADS, "hornbill")
+
+    def runner(self, name: str) -> Runner:
+        with self._lock:
+            if name not in self.runners:
+                self.runners[name] = Runner(
+                    self._bundle.manifest.signatures[name],
+                    self._report.plans[name],
+                    self._bundle,
+                    self._entry.folder,
+                    self._reference,
+                    self._engine_threads,
+                )
+            return self.runners[name]
+
+    def batcher(self, name: str, loop: asyncio.AbstractEventLoop) -> Batcher:
+        """For a signature whose runner has started. Call it on `loop`."""
+        try:
+            return self._batchers[name, loop]
+        except KeyError:
+            for key in list(self._batchers):
+                if key[1].is_closed():
+                    self._batchers.pop(key, None)
+            batcher = self._batchers[name, loop] = Batcher(self.runners[name], self.threads, loop)
+            return batcher

@@ -1,0 +1,159 @@
+"""`load`, and the `Model` that it returns."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from hornbill.bundle import Bundle
+from hornbill.engines import TensorFlow
+from hornbill.errors import HornbillError, InputError, ModelError, OptionError
+from hornbill.forks import PerProcess
+from hornbill.options import Options
+from hornbill.runtime.instance import Instance, obtain
+from hornbill.runtime.plan import Report, make_report
+from hornbill.runtime.recipe import Recipe
+from hornbill.signature import Arrays, Signature
+
+
+def load(source: str | os.PathLike[str], **options: Any) -> "Model":
+    """Open a Keras or TensorFlow model, ready to predict.
+
+        model = hornbill.load("model.h5")
+        model.predict(x)
+
+    The first load of a file takes seconds: it is converted, and each engine is verified against
+    TensorFlow and timed. Later loads come from the cache. The options are those of
+    `hornbill.options.Options`. Raises ModelError or OptionError.
+    """
+    known = [option.name for option in fields(Options)]
+    if unknown := options.keys() - known:
+        raise OptionError(f"load takes the options {', '.join(known)}; got {min(unknown)!r}.")
+    recipe = Recipe(Path(source).expanduser().absolute(), Options(**options))
+    entry = obtain(recipe)
+    try:
+        return Model(recipe, entry.folder)
+    except HornbillError:
+        raise
+    except Exception:  # the entry is damaged, and the source is still there to make another
+        entry.discard()
+        return Model(recipe, obtain(recipe).folder)
+
+
+class Model:
+    """A model as a value: immutable, and usable from any thread, event loop or forked process.
+
+    Get one from `hornbill.load`. It pickles as a reference to its cache entry and its source.
+    """
+
+    signatures: dict[str, Signature]
+    engine: str
+    """The engine of the default signature."""
+    report: Report
+
+    def __init__(self, recipe: Recipe, entry: Path) -> None:
+        bundle = Bundle(entry / "bundle")
+        self._recipe = recipe
+        self.signatures = bundle.manifest.signatures
+        self._default = _default_signature(self.signatures, recipe.options.signature)
+        self.report = make_report(bundle, entry, recipe.options.engine, self._default)
+        first = self._default or next(iter(self.signatures))
+        self.engine = self.report.plans[first].engine
+        self._reference = TensorFlow(bundle, recipe.threads)
+        self._attach()
+        self._instance().runner(first)
+
+    def predict(self, x: object, signature: str | None = None) -> Any:
+        """The model's answer: an array, or a dict by name if it has several outputs.
+
+        `x` is a dict by input name. With one input it may be that array, or a list of rows; with
+        several, a list of arrays in order. Raises InputError, which harms no later call.
+        """
+        chosen, instance = self.signature(signature), self._instance()
+        feed, rows = chosen.judge(x)
+        runner = instance.runners.get(chosen.name) or instance.runner(chosen.name)
+        return _unwrap(runner.run(feed, rows))
+
+    async def apredict(self, x: object, signature: str | None = None) -> Any:
+        """`predict` without blocking the event loop. Concurrent calls are batched."""
+        chosen, loop = self.signature(signature), asyncio.get_running_loop()
+        feed, rows = chosen.judge(x)
+        instance = self._instances.peek()
+        if instance is None or chosen.name not in instance.runners:
+            await asyncio.to_thread(lambda: self._instance().runner(chosen.name))
+            instance = self._instance()
+        return _unwrap(await instance.batcher(chosen.name, loop).submit(feed, rows))
+
+    def signature(self, name: str | None = None) -> Signature:
+        """The signature of this name, or the default one. Raises InputError."""
+        try:
+            return self.signatures[name or self._default or ""]
+        except KeyError:
+            came = f"got {name!r:.80}" if name else "it has no default"
+            raise InputError(
+                f"This model's signatures are {', '.join(map(repr, self.signatures))}; {came}. "
+                "Name one of them."
+            ) from None
+
+    def close(self) -> None:
+        """Give back the model's memory and its worker. Calls under way finish; later ones raise.
+
+        Forks, and other handles on the same file, are not affected.
+        """
+        self._instance = _closed
+        self._instances.drop()
+        self._reference.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<hornbill.Model {self._recipe.source.name!r} on {self.engine}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._instance is _closed:
+            _closed()
+        return {name: item for name, item in vars(self).items() if not name.startswith("_instance")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._attach()
+
+    def _attach(self) -> None:
+        make = partial(_new_instance, self._recipe, self._default, self._reference)
+        self._instances = PerProcess(make)
+        self._instance: Callable[[], Instance] = self._instances.get
+
+
+def _new_instance(recipe: Recipe, default: str | None, reference: TensorFlow) -> Instance:
+    # The plan is read again because an entry that was deleted and remade may have another winner.
+    entry = obtain(recipe)
+    report = make_report(
+        Bundle(entry.folder / "bundle"), entry.folder, recipe.options.engine, default
+    )
+    return Instance(entry, report, reference, recipe.threads)
+
+
+def _default_signature(signatures: dict[str, Signature], wanted: str | None) -> str | None:
+    if wanted and wanted not in signatures:
+        raise OptionError(
+            f"This model's signatures are {', '.join(map(repr, signatures))}; got {wanted!r}. "
+            "Name one of them."
+        )
+    if wanted or "serving_default" in signatures:
+        return wanted or "serving_default"
+    return next(iter(signatures)) if len(signatures) == 1 else None
+
+
+def _unwrap(answer: Arrays) -> Any:
+    return answer.popitem()[1] if len(answer) == 1 else answer
+
+
+def _closed() -> Instance:
+    raise ModelError("This model is closed. Load it again to use it.")

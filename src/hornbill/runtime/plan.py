@@ -1,0 +1,117 @@
+"""What the engines' trials showed on this machine, and what follows from it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from hornbill.bundle import Bundle, Facts
+from hornbill.errors import ModelError
+from hornbill.signature import Signature
+
+# A second variant of a model costs memory, so it must be this much quicker to be kept.
+_WORTH_A_COPY = 1.15
+# One run of an engine aims to take at most this long, which bounds its memory and its latency.
+_RUN_SECONDS = 0.1
+_MOST_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One engine's attempt at one signature."""
+
+    engine: str
+    static: bool = False
+    """Compiled for exactly one row."""
+    error: float | None = None
+    """The largest difference from the reference over all probes."""
+    seconds: float | None = None
+    """For one row."""
+    batch_seconds: float | None = None
+    """Per row, in a batch."""
+    out: str | None = None
+    """Why it may not be used."""
+
+    def folder(self, number: int) -> Path:
+        """Where its files for the bundle's Nth signature are, within a cache entry."""
+        return Path("engines", f"{number}-{self.engine}{'-static' * self.static}")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one signature runs."""
+
+    single: Trial
+    batch: Trial
+    """The same engine's variant for several rows. A static one takes them one at a time."""
+    trials: list[Trial]
+    notes: list[str]
+
+    @property
+    def engine(self) -> str:
+        return self.single.engine
+
+    @property
+    def rows_per_run(self) -> int:
+        return max(1, min(_MOST_ROWS, int(_RUN_SECONDS / (self.batch.batch_seconds or 1e-3))))
+
+
+@dataclass(frozen=True)
+class Report:
+    """Everything that `hornbill inspect` and the metadata route say about a model."""
+
+    format: str
+    written_by: str
+    signature_defs: dict[str, Any]
+    plans: dict[str, Plan]
+
+
+def choose(trials: list[Trial], engine: str) -> tuple[Trial, Trial] | None:
+    """The variants for one row and for several, of `engine` or of the fastest that passed."""
+    passed = [trial for trial in trials if not trial.out and engine in ("auto", trial.engine)]
+    if not passed:
+        return None
+    single = min(passed, key=lambda trial: trial.seconds or 0)
+    siblings = [trial for trial in passed if trial.engine == single.engine]
+    batch = min(siblings, key=lambda trial: trial.batch_seconds or 0)
+    if (single.batch_seconds or 0) <= (batch.batch_seconds or 0) * _WORTH_A_COPY:
+        batch = single
+    return single, batch
+
+
+def make_report(bundle: Bundle, entry: Path, engine: str, default: str | None) -> Report:
+    """Plan every signature. A forced engine must take the default one; the rest may fall back."""
+    manifest = bundle.manifest
+    plans = {}
+    for name, items in json.loads((entry / "trials.json").read_bytes()).items():
+        trials = [Trial(**item) for item in items]
+        chosen = choose(trials, engine)
+        if not chosen and name == (default or next(iter(manifest.signatures))):
+            why = next(trial.out for trial in trials if trial.engine == engine)
+            raise ModelError(
+                f"The engine {engine} cannot run signature {name!r}: {why}. "
+                'Use engine="auto" for the fastest one that can.'
+            )
+        single, batch = chosen or (trials[-1], trials[-1])
+        notes = _notes(manifest.signatures[name], manifest.facts[name])
+        plans[name] = Plan(single, batch, trials, notes)
+    return Report(manifest.format, manifest.written_by, manifest.signature_defs, plans)
+
+
+def save_trials(entry: Path, trials: dict[str, list[Trial]]) -> None:
+    """Record each signature's trials. TensorFlow's, which never fails, is the last of each list."""
+    data = {name: [asdict(trial) for trial in items] for name, items in trials.items()}
+    (entry / "trials.json").write_text(json.dumps(data, indent=1))
+
+
+def _notes(signature: Signature, facts: Facts) -> list[str]:
+    notes = []
+    if facts.stateful:
+        notes.append("The model keeps state between calls, in one instance that all callers share.")
+    if facts.random:
+        notes.append("Its answers are random: the same input gives another output each time.")
+    if signature.rowwise:
+        notes.append("Rows are independent, so concurrent requests are batched.")
+    else:
+        notes.append("Rows are not shown to be independent, so each request runs alone.")
+    return notes

@@ -1,0 +1,127 @@
+"""Running one signature in one process: the fast engine where it can vouch, else TensorFlow."""
+
+from math import isfinite
+from pathlib import Path
+
+import numpy as np
+
+from hornbill.bundle import Bundle
+from hornbill.engines import FAST, Declined, Engine, TensorFlow
+from hornbill.rows import cut, fixed_rows, in_chunks
+from hornbill.runtime.plan import Plan, Trial
+from hornbill.signature import Arrays, Signature
+
+# A hop to a thread and back costs about a tenth of this.
+_TINY_SECONDS = 0.001
+
+
+class Runner:
+    """Ready and warm when made, and safe from any thread.
+
+    Raises Mismatch if the engine no longer gives the first probe's answer: its files are damaged.
+    """
+
+    def __init__(
+        self,
+        signature: Signature,
+        plan: Plan,
+        bundle: Bundle,
+        entry: Path,
+        reference: TensorFlow,
+        threads: int,
+    ) -> None:
+        def start(trial: Trial) -> Engine:
+            folder = entry / trial.folder(bundle.number(signature.name))
+            engine: Engine = FAST[trial.engine].start(folder, signature, threads)
+            return engine
+
+        self.signature, self._plan, self._reference = signature, plan, reference
+        self._fixed = fixed_rows(signature)
+        self.rows_per_merge = plan.rows_per_run
+        self._step = self._fixed or (1 if plan.batch.static else plan.rows_per_run)
+        self._floats = [name for name, spec in signature.inputs.items() if spec.dtype.kind == "f"]
+        self._single = self._batch = None
+        if plan.engine in FAST:
+            self._single = start(plan.single)
+            self._batch = self._single if plan.batch == plan.single else start(plan.batch)
+        else:
+            reference.start()
+        self._timed_size = 0
+        for probe in bundle.probes(signature.name, most=1):
+            self._timed_size = _size(probe.feed)
+            if self._single:
+                probe.error(self._single.run(probe.feed))
+            else:
+                self._on_reference(probe.feed)
+
+    def run(self, feed: Arrays, rows: int | None) -> Arrays:
+        """The answer to what `Signature.judge` returned."""
+        if rows is None:
+            return self._on_reference(feed)
+        if rows == 0:
+            return self._empty_answer(feed)
+        if rows == 1 and not self._fixed:
+            return self._on_either(feed, self._single)
+        return in_chunks(self._chunk_on_either, feed, self._step, bool(self._fixed))
+
+    def run_if_tiny(self, feed: Arrays, rows: int) -> Arrays | None:
+        """The answer, if it can be had in a moment and without waiting for anything."""
+        if not (self._single and self._batch) or self._cost(feed, rows) > _TINY_SECONDS:
+            return None
+        try:
+            if rows == 1 and not self._fixed:
+                return self._on_fast(feed, self._single)
+            return in_chunks(self._chunk_on_fast, feed, self._step, bool(self._fixed))
+        except Declined:
+            return None
+
+    def _cost(self, feed: Arrays, rows: int) -> float:
+        """Seconds, at a guess. Longer rows than were timed may cost their square, as in attention."""
+        longer = max(1, _size(feed) * (self._fixed or 1) / (rows * self._timed_size))
+        first, further = self._plan.single.seconds or 0, self._plan.batch.batch_seconds or 0
+        return (first + further * (rows - 1)) * longer * longer
+
+    def _on_fast(self, feed: Arrays, engine: Engine) -> Arrays:
+        # Engines differ on NaN and infinity, and some turn them into plausible numbers. A sum of
+        # squares is the quickest test for both.
+        for name in self._floats:
+            if not isfinite(np.vdot(feed[name], feed[name])):
+                raise Declined
+        return engine.run(feed)
+
+    def _on_either(self, feed: Arrays, engine: Engine | None) -> Arrays:
+        if engine is not None:
+            try:
+                return self._on_fast(feed, engine)
+            except Declined:
+                pass
+        return self._on_reference(feed)
+
+    def _chunk_on_fast(self, feed: Arrays) -> Arrays:
+        assert self._batch
+        return self._on_fast(feed, self._batch)
+
+    def _chunk_on_either(self, feed: Arrays) -> Arrays:
+        return self._on_either(feed, self._batch)
+
+    def _on_reference(self, feed: Arrays) -> Arrays:
+        answer = self._reference.run(self.signature.name, feed)
+        return {name: answer[name] for name in self.signature.outputs}
+
+    def _empty_answer(self, feed: Arrays) -> Arrays:
+        """Engines abort on zero rows, so they never see them."""
+        shapes = {name: spec.shape or (0, None) for name, spec in self.signature.outputs.items()}
+        if not any(None in shape[1:] for shape in shapes.values()):
+            return {
+                name: np.empty((0, *filter(None, shapes[name][1:])), spec.dtype)
+                for name, spec in self.signature.outputs.items()
+            }
+        blank = {
+            name: np.full((1, *array.shape[1:]), b"" if array.dtype.hasobject else 0, array.dtype)
+            for name, array in feed.items()
+        }
+        return cut(self.run(*self.signature.judge(blank)), 0, 0)
+
+
+def _size(feed: Arrays) -> int:
+    return sum([array.size for array in feed.values()])

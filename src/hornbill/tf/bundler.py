@@ -1,0 +1,97 @@
+"""Making a bundle from a source, in steps that a new worker can take up if one crashes."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from hornbill.bundle import Bundle, Facts, Manifest
+from hornbill.options import Options
+from hornbill.probe import save_probes
+from hornbill.signature import Arrays, Signature
+from hornbill.tf import effects, readers, signature_defs
+from hornbill.tf.convert import to_onnx
+from hornbill.tf.frozen import Frozen, freeze
+from hornbill.tf.ids import IdRange, id_ranges
+from hornbill.tf.probing import examine
+from hornbill.tf.reference import Reference
+
+
+class Bundler:
+    """`read` once, then `study` each signature. Its instance of the model never serves anyone."""
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        self._bundle, self._threads = Bundle(folder), threads
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self._bundle.folder, self._threads)
+
+    def read(self, source: Path, options: Options) -> None:
+        """Write the SavedModel, and a manifest that claims nothing yet."""
+        reading = readers.read(source, options, self._bundle.folder)
+        signatures = signature_defs.signatures(self._reference)
+        if reading.keras_signature:
+            signatures[reading.keras_signature.name] = reading.keras_signature
+        facts = Facts(stateful=effects.keeps_state(self._reference))
+        self._bundle.write_manifest(
+            Manifest(
+                reading.format,
+                reading.written_by,
+                signatures,
+                dict.fromkeys(signatures, facts),
+                signature_defs.as_json(self._reference),
+            )
+        )
+
+    def study(self, name: str, convert: bool) -> tuple[Signature, Facts]:
+        """Write a signature's probes and its ONNX graph, and return what they showed."""
+        signature, facts = self._bundle.manifest.signatures[name], self._bundle.manifest.facts[name]
+        if facts.stateful:
+            return signature, replace(facts, unconverted="the model keeps state between calls")
+        frozen, ids, why = None, {}, None
+        try:
+            if convert:
+                frozen = freeze(self._reference, name)
+                ids = id_ranges(frozen)
+        except Exception as error:
+            why = f"its graph could not be frozen: {_first_line(error)}"
+        signature = _with_ids(signature, ids)
+        hints = {key: range(found.low, found.high) for key, found in ids.items()}
+        findings = examine(signature, partial(self.run, name), hints)
+        signature = replace(signature, rowwise=findings.rowwise)
+        specs = [*signature.inputs.values(), *signature.outputs.values()]
+        if any(spec.dtype.hasobject for spec in specs):
+            why = "only TensorFlow handles strings"
+        elif findings.probes:
+            save_probes(self._bundle.probes_path(name), findings.probes)
+        why = why or findings.doubt
+        if frozen and not why:
+            why = self._convert(name, frozen)
+        return signature, Facts(random=findings.random, unconverted=why)
+
+    def run(self, name: str, feed: Arrays) -> Arrays:
+        return self._reference.run(name, feed)
+
+    def _convert(self, name: str, frozen: Frozen) -> str | None:
+        """Write the ONNX graph, or say why not."""
+        if effects.draws_random_numbers(frozen.graph):
+            return "it draws random numbers, which probes cannot compare"
+        try:
+            self._bundle.graph_path(name).write_bytes(to_onnx(frozen).SerializeToString())
+        except OSError:
+            raise  # a full disk is no fact about the model
+        except Exception as error:
+            return f"it does not convert to ONNX: {_first_line(error)}"
+        return None
+
+
+def _with_ids(signature: Signature, ids: dict[str, IdRange]) -> Signature:
+    inputs = dict(signature.inputs)
+    for name, found in ids.items():
+        if found.exact:
+            inputs[name] = replace(inputs[name], ids=range(found.low, found.high))
+    return replace(signature, inputs=inputs)
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300].rstrip(".")
