@@ -1,0 +1,52 @@
+"""The `hornbill` command.
+
+Each command is a module with `add_flags(parser)` and `run(args)`. What is slow to import is
+imported inside `run`, so that help and mistakes are answered at once.
+"""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from hornbill.cli import flags, inspect, serve
+from hornbill.errors import HornbillError
+
+_COMMANDS = {"serve": serve, "inspect": inspect}
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parse(flags.with_dashes(sys.argv[1:] if argv is None else argv))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("hornbill").setLevel(logging.INFO)
+    try:
+        args.run(args)
+    except (HornbillError, OSError) as error:
+        print(f"hornbill: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="hornbill",
+        description="Open any Keras or TensorFlow model, and serve it on the fastest engine "
+        "that gives the same numbers. In flags, dashes and underscores are the same.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"hornbill {version('hornbill')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+        )
+        module.add_flags(command)
+        command.set_defaults(run=module.run)
+    if argv and argv[0] in _COMMANDS:
+        # Paths may stand between flags, which argparse allows only without subcommands.
+        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv)

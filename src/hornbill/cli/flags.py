@@ -1,0 +1,55 @@
+"""What the commands' flags share: their spelling, and one flag for each option of `load`."""
+
+import argparse
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from hornbill.options import Options
+
+
+def with_dashes(argv: Sequence[str]) -> list[str]:
+    """`argv` with `--a_b=c_d` spelled `--a-b=c_d`. What follows a lone `--` is no flag."""
+    spelled = list(argv)
+    for index, word in enumerate(argv):
+        if word == "--":
+            break
+        if word.startswith("--"):
+            flag, equals, value = word.partition("=")
+            spelled[index] = flag.replace("_", "-") + equals + value
+    return spelled
+
+
+def add_load_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("options of hornbill.load")
+    for field in dataclasses.fields(Options):
+        parse = field.metadata.get("parse")
+        kind: dict[str, Any] = (
+            {"type": _explaining(parse)} if parse else {"action": argparse.BooleanOptionalAction}
+        )
+        group.add_argument(
+            "--" + field.name.replace("_", "-"),
+            default=argparse.SUPPRESS,
+            help=field.metadata["help"].replace("%", "%%"),
+            **kind,
+        )
+
+
+def load_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options that were given, as keywords for `load`. A bad one raises OptionError."""
+    names = (field.name for field in dataclasses.fields(Options))
+    given = {name: getattr(args, name) for name in names if name in args}
+    Options(**given)
+    return given
+
+
+def _explaining(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    """argparse shows a parser's own message only for its own kind of error."""
+
+    def parse_flag(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse_flag

@@ -1,0 +1,115 @@
+"""Show a model's signatures, which engine runs it and why, and an example request."""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hornbill.cli import flags, serve
+
+if TYPE_CHECKING:
+    from hornbill.runtime import Model
+    from hornbill.signature import TensorSpec
+
+Facts = dict[str, Any]
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model's file or folder")
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs to read")
+    flags.add_load_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from hornbill.cli.example import curl_line, example_request
+    from hornbill.runtime import load
+    from hornbill.server.folders import locate
+
+    options = flags.load_options(args)
+    source = locate(args.model)
+    with load(source.path, **options) as model:
+        facts = _facts(model)
+        url = f"http://{serve.HOST}:{serve.REST_PORT}"
+        facts["example"] = curl_line(url, source.name, example_request(model))
+    print(json.dumps(facts, indent=2) if args.json else _text(facts))
+
+
+def _facts(model: "Model") -> Facts:
+    report = model.report
+    return {
+        "format": report.format,
+        "written_by": report.written_by,
+        "engine": model.engine,
+        "signatures": {
+            name: {
+                "inputs": _tensors(signature.inputs),
+                "outputs": _tensors(signature.outputs),
+                "engine": report.plans[name].engine,
+                "notes": report.plans[name].notes,
+                "trials": [dataclasses.asdict(trial) for trial in report.plans[name].trials],
+            }
+            for name, signature in model.signatures.items()
+        },
+    }
+
+
+def _tensors(specs: dict[str, "TensorSpec"]) -> Facts:
+    return {
+        name: {
+            "dtype": "string" if spec.dtype.kind == "O" else spec.dtype.name,
+            "shape": spec.shape,
+        }
+        for name, spec in specs.items()
+    }
+
+
+def _text(facts: Facts) -> str:
+    lines = _columns(
+        [
+            ["Format", facts["format"]],
+            ["Written by", facts["written_by"]],
+            ["Engine", facts["engine"]],
+        ]
+    )
+    for name, signature in facts["signatures"].items():
+        lines += ["", f"Signature {name}, on {signature['engine']}"]
+        lines += [f"  {line}".rstrip() for line in _signature_lines(signature)]
+    lines += ["", "Example request, once `hornbill serve` runs it", facts["example"]]
+    return "\n".join(_printable(line) for line in lines)
+
+
+def _signature_lines(signature: Facts) -> list[str]:
+    tensors = [
+        [role, name, spec["dtype"], "any shape" if spec["shape"] is None else str(spec["shape"])]
+        for role in ("input", "output")
+        for name, spec in signature[f"{role}s"].items()
+    ]
+    trials = [
+        [
+            trial["engine"] + (", static" if trial["static"] else ""),
+            "-" if trial["error"] is None else f"{trial['error']:.2g}",
+            _duration(trial["seconds"]),
+            _duration(trial["batch_seconds"]),
+            "out: " + " ".join(trial["out"].split()) if trial["out"] else "",
+        ]
+        for trial in signature["trials"]
+    ]
+    heading = ["engine", "error", "one row", "per row in a batch", ""]
+    return [*_columns(tensors), *signature["notes"], "", *_columns([heading, *trials])]
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return f"{seconds * 1e6:.0f} us" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
+
+
+def _columns(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _printable(line: str) -> str:
+    """Names come from the model's file, and must not be able to drive the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

@@ -1,0 +1,18 @@
+"""Serving: one service that knows the models, and thin transports over it."""
+
+from collections.abc import Mapping
+
+from hornbill.runtime import Model
+from hornbill.server.rest import RestApp
+from hornbill.server.service import Servable, Service
+
+__all__ = ["asgi"]
+
+
+def asgi(models: Mapping[str, Model]) -> RestApp:
+    """TensorFlow Serving's REST API as an ASGI app, with each model as version 1 of its name.
+
+    Run it on any ASGI server, or mount it under a prefix of your own app. The models stay yours
+    to close.
+    """
+    return RestApp(Service(Servable(name, 1, model) for name, model in models.items()))

@@ -1,0 +1,140 @@
+"""One server, with the demo, a model of several inputs and outputs, and a broken file."""
+
+import json
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from hornbill import demo
+from tests.server.running import serve
+
+MIXED = """
+import sys
+import tensorflow as tf
+
+@tf.function(input_signature=[
+    tf.TensorSpec([None, 2], tf.float32, "x"),
+    tf.TensorSpec([None], tf.int64, "n"),
+    tf.TensorSpec([None], tf.string, "word"),
+])
+def mixed(x, n, word):
+    return {"half": x / 2, "next": n + 1, "shout": word + "!", "word_bytes": word}
+
+@tf.function(input_signature=[tf.TensorSpec([None, 5000], tf.float32, "x")])
+def wide(x):
+    return {"y": x + 1}
+
+tf.saved_model.save(tf.Module(), sys.argv[1], {"serving_default": mixed, "wide": wide})
+"""
+DIGITS = "/v1/models/digits:predict"
+PIXELS, DIGIT = demo.sample()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    models = tmp_path_factory.mktemp("models")
+    subprocess.run([sys.executable, "-c", MIXED, models / "it's mixed" / "7"], check=True)
+    (models / "broken.h5").write_text("not a model")
+    with serve(models, "--demo") as server:
+        yield server
+
+
+def predict_mixed(server, document):
+    return server.client.post("/v1/models/it's mixed:predict", content=json.dumps(document))
+
+
+def test_several_inputs_and_outputs_in_rows_and_in_columns(server):
+    big = 2**62 + 1
+    rows = [
+        {"x": [1, np.inf], "n": big, "word": "é"},
+        {"x": [3, 4], "n": -1, "word": {"b64": "YQ"}},
+    ]
+    answers = [
+        {"half": [0.5, np.inf], "next": big + 1, "shout": "é!", "word_bytes": {"b64": "w6k="}},
+        {"half": [1.5, 2.0], "next": 0, "shout": "a!", "word_bytes": {"b64": "YQ=="}},
+    ]
+    assert predict_mixed(server, {"instances": rows}).json() == {"predictions": answers}
+
+    def columns(rows):
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+    assert predict_mixed(server, {"inputs": columns(rows)}).json() == {"outputs": columns(answers)}
+
+
+def test_large_bodies_and_replies_are_exact(server):
+    x = np.random.default_rng(0).normal(size=(20, 5000)).astype("f4")
+    reply = predict_mixed(server, {"signature_name": "wide", "instances": x.tolist()})
+    np.testing.assert_array_equal(np.array(reply.json()["predictions"], "f4"), x + 1)
+    ragged = predict_mixed(server, {"signature_name": "wide", "instances": [*x.tolist(), [1]]})
+    assert ragged.status_code == 400
+
+
+def test_concurrent_callers_get_their_own_answers_and_bad_ones_fail_alone(server):
+    images = np.random.default_rng(0).integers(0, 17, (60, 8, 8))
+    expected = server.client.post(DIGITS, json={"instances": images.tolist()}).json()["predictions"]
+
+    def ask(i):
+        image = images[i] if i % 5 else images[i, :7]
+        return server.client.post(DIGITS, json={"instances": [image.tolist()]})
+
+    with ThreadPoolExecutor(12) as clients:
+        for i, reply in enumerate(clients.map(ask, range(len(images)))):
+            assert reply.status_code == (200 if i % 5 else 400)
+            if i % 5:
+                np.testing.assert_allclose(reply.json()["predictions"][0], expected[i], 1e-3, 1e-5)
+
+
+def test_status_and_metadata(server):
+    [status] = server.client.get("/v1/models/it's mixed").json()["model_version_status"]
+    assert (status["version"], status["state"]) == ("7", "AVAILABLE")
+    metadata = server.client.get("/v1/models/digits/versions/1/metadata").json()
+    assert metadata["model_spec"] == {"name": "digits", "signature_name": "", "version": "1"}
+    default = metadata["metadata"]["signature_def"]["signature_def"]["serving_default"]
+    sizes = [dim["size"] for dim in default["inputs"]["pixels"]["tensor_shape"]["dim"]]
+    assert sizes == ["-1", "8", "8"]
+
+
+@pytest.mark.parametrize(
+    ("call", "body", "status", "hint"),
+    [
+        (f"POST {DIGITS}", b'{"instances": [[1, 2]]}', 400, "pixels"),
+        (f"POST {DIGITS}", b'{"instances": ["\xff"]}', 400, "pixels"),
+        (f"POST {DIGITS}", b'{"instances": [{"\\ud800": 1}]}', 400, "pixels"),
+        (f"POST {DIGITS}", b'{"inputs": 1, "signature_name": "\\ud800"}', 400, "serving_default"),
+        pytest.param(f"POST {DIGITS}", b"[" * 100_000, 400, "nested", id="deep"),
+        ("POST /v1/models/absent:predict", b"{", 400, "JSON"),
+        ("POST /v1/models/absent:predict", b'{"inputs": 1}', 404, "digits"),
+        ("POST /v1/models/digits/versions/2:predict", b'{"inputs": 1}', 404, "[1]"),
+        ("POST /v1/models/digits/labels/new:predict", b'{"inputs": 1}', 400, "label"),
+        ("GET /v1/models/digits/versions/0", b"", 404, "[1]"),
+        (f"GET /v1/models/digits/versions/{'9' * 30}", b"", 400, "routes"),
+        (f"GET {DIGITS}", b"", 400, "POST"),
+        ("GET /elsewhere", b"", 404, "routes"),
+    ],
+)
+def test_mistakes_get_their_status_and_a_hint(server, call, body, status, hint):
+    reply = server.client.request(*call.split(), content=body)
+    assert (reply.status_code, reply.headers["content-type"]) == (status, "application/json")
+    assert hint in reply.json()["error"]
+
+
+def test_a_client_that_leaves_mid_body_harms_no_chunked_request_after_it(server):
+    with socket.create_connection(("127.0.0.1", server.client.base_url.port)) as gone:
+        gone.sendall(f"POST {DIGITS} HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{{".encode())
+    body = json.dumps({"instances": [PIXELS]}).encode()
+    reply = server.client.post(DIGITS, content=iter([body[:50], body[50:]]))
+    assert np.argmax(reply.json()["predictions"]) == DIGIT
+
+
+def test_a_broken_model_is_reported_and_left_out(server):
+    assert "Not serving 'broken'" in server.log
+    assert server.client.get("/v1/models/broken").status_code == 404
+
+
+def test_the_curl_line_survives_a_name_that_needs_quoting(server):
+    reply = subprocess.check_output(server.curl_line("it%27s%20mixed"), shell=True)
+    assert json.loads(reply)["predictions"][0]["next"] == 1

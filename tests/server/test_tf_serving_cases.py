@@ -1,0 +1,51 @@
+"""TensorFlow Serving's answers for its own test models, where those lie beside the checkout."""
+
+import json
+import math
+
+import pytest
+
+from tests.server.running import SHARED, serve
+
+ROOT = SHARED / "tf-serving"
+if not ROOT.is_dir():
+    pytest.skip("TensorFlow Serving's test models are absent", allow_module_level=True)
+
+CASES = [
+    case
+    for case in json.loads((ROOT / "rest-cases.json").read_bytes())
+    if not case["path"].endswith((":classify", ":regress"))
+]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with serve(*sorted({ROOT / "models" / case["model"] for case in CASES})) as server:
+        yield server.client
+
+
+def assert_same(got, want, subset):
+    assert type(got) is type(want)
+    if isinstance(want, dict):
+        assert got.keys() >= want.keys() if subset else got.keys() == want.keys()
+        for key in want:
+            assert_same(got[key], want[key], subset)
+    elif isinstance(want, list):
+        for pair in zip(got, want, strict=True):
+            assert_same(*pair, subset)
+    else:
+        assert math.isclose(got, want, rel_tol=1e-6) if isinstance(want, float) else got == want
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_case(client, case):
+    path = case["path"].format(name=case["model"])
+    reply = client.request(case["method"], path, content=case["body"])
+    if case.get("may_accept") and reply.status_code == 200:
+        assert "error" not in reply.json()
+        return
+    assert reply.status_code == case["status"], reply.text
+    if case["expect"] is None:
+        assert isinstance(reply.json()["error"], str)
+    else:
+        assert_same(reply.json(), case["expect"], case.get("match") == "subset")
