@@ -124,12 +124,11 @@ class _Loop:
                 state = next((k for k, state in enumerate(new_states) if state is new), None)
                 if state is None or (state == 1 and steps == "all"):
                     raise _Unrecognised
-                before = None
-                if holds := isinstance(otherwise, Carried):
-                    assert isinstance(otherwise, Carried)
+                holds, before = False, None
+                if isinstance(otherwise, Carried):
                     again, itself = self._unmask(self.evaluate(self.nexts[otherwise.index]), mask)
                     _require(again is new and itself is otherwise)
-                    before = self._start(otherwise, cell)
+                    holds, before = True, self._start(otherwise, cell)
                 else:
                     _require(mask is None or facts.uniform(otherwise) == 0)
                 results.append(Result(tensor, state, steps, holds, before))
@@ -141,7 +140,7 @@ class _Loop:
             start = self.op.inputs[state.index]
             if facts.extent(start, 0) != facts.extent(x, 1):
                 initial[k] = start
-        return Layer(cell, initial, mask and mask.sequence, results)
+        return Layer(cell, initial, mask.sequence if mask else None, results)
 
     def _cell(self) -> tuple[cells.Cell, Step | None, list[Value]]:
         """The cell, the mask under which its states advance, and their values if they do."""

@@ -31,7 +31,10 @@ class _Writer:
 
 
 class _Mask:
-    """ONNX can skip only a row's last steps, so the valid ones go to the front and come back."""
+    """ONNX can skip only a row's last steps, so the valid ones go to the front and come back.
+
+    With dynamic shapes OpenVINO skips none, so no result may rest on the rows' lengths alone.
+    """
 
     def __init__(self, write: _Writer, mask: str, x: str) -> None:
         self.write = write
@@ -41,6 +44,7 @@ class _Mask:
         self.ones = write("Cast", self.valid, to=TensorProto.INT64)
         self.counts = write("ReduceSum", self.ones, [0], keepdims=0)
         self.rows = write("Range", 0, self.batch, 1)
+        self.steps = write("Unsqueeze", write("Range", 0, self.time, 1), [1])
 
     def lengths(self) -> str:
         """Engines differ on a row of no steps, so it runs one, whose result is never read."""
@@ -48,10 +52,21 @@ class _Mask:
 
     def packed(self, x: str, features: int) -> str:
         write = self.write
-        steps = write("Unsqueeze", write("Range", 0, self.time, 1), [1])
-        rank = write("Sub", write("Mul", self.ones, self.time), steps)
+        rank = write("Sub", write("Mul", self.ones, self.time), self.steps)
         _, order = write.several("TopK", 2, rank, write("Unsqueeze", self.time, [0]), axis=0)
         return self._pick(x, order, features)
+
+    def latched(self, packed: str, kernel: str, units: int) -> tuple[str, str]:
+        """An LSTM's x and W with one more feature, which keeps c as it is past a row's end."""
+        write = self.write
+        ended = write(
+            "Cast", write("GreaterOrEqual", self.steps, self.counts), to=TensorProto.FLOAT
+        )
+        shut_i_open_f = np.repeat(np.array([-6e4, 0, 6e4, 0], np.float32), units)
+        return (
+            write("Concat", packed, write("Unsqueeze", ended, [2]), axis=2),
+            write("Concat", kernel, shut_i_open_f[None, :, None], axis=2),
+        )
 
     def unpacked(self, y: str, every: bool, holds: bool, before: str | None, units: int) -> str:
         """Step t has the output of the valid steps so far; number 0 is what precedes them all."""
@@ -82,26 +97,25 @@ def _convert(graph: Any, node: Any, name: str, args: list[Any]) -> None:
         raise ValueError(f"node {name!r} calls a Python function, which ONNX can't express")
     layer, write = json.loads(token), _Writer(graph)
     inputs = dict(enumerate(node.input))
-    x, weights = inputs[0], node.input[1:4]
+    x, kernel, recurrent, bias = node.input[:4]
     units = layer["attributes"]["hidden_size"]
 
     mask = None if layer["mask"] is None else _Mask(write, inputs[layer["mask"]], x)
+    if mask:
+        x = mask.packed(x, layer["features"])
+        if any(state == 1 for state, *_ in layer["results"]):
+            x, kernel = mask.latched(x, kernel, units)
     initial = ["" if i is None else write("Unsqueeze", inputs[i], [0]) for i in layer["initial"]]
+    operands = x, kernel, recurrent, bias, mask.lengths() if mask else "", *initial
     y, *states = write.several(
-        layer["operator"],
-        1 + len(initial),
-        mask.packed(x, layer["features"]) if mask else x,
-        *weights,
-        mask.lengths() if mask else "",
-        *initial,
-        **layer["attributes"],
+        layer["operator"], 1 + len(initial), *operands, **layer["attributes"]
     )
 
     for output, (state, steps, holds, before) in zip(node.output, layer["results"], strict=True):
         start = inputs.get(before)
         if mask is None:
             result = write("Squeeze", y, [1]) if steps == "all" else states[state]
-        elif state == 0:  # Not from the final state: OpenVINO's ignores the rows' lengths.
+        elif state == 0:
             result = mask.unpacked(write("Squeeze", y, [1]), steps == "all", holds, start, units)
         else:
             result = mask.final(states[state], holds, start)
