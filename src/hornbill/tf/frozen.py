@@ -48,7 +48,11 @@ def freeze(reference: Reference, signature: str) -> Frozen:
         if _fold_ifs(graph):
             graph = _inline(prune(graph, ends), ends)
         elif not _fold_switches(graph):
-            return Frozen(graph, inputs, outputs)
+            break
+    unfed = [n.name for n in graph.node if n.op == "Placeholder" and f"{n.name}:0" not in ends]
+    if unfed:
+        raise ValueError(f"the signature needs {', '.join(unfed)} but does not feed it")
+    return Frozen(graph, inputs, outputs)
 
 
 def node_of(tensor: str) -> str:
@@ -206,7 +210,7 @@ def _pass_values(
 ) -> dict[str, str]:
     """Retypes `nodes` for `handles` (tensor -> dtype and shape) now being the variables' values.
 
-    Returns the tensors that this renamed. Operations that assign are left for a converter to name.
+    Returns the tensors that this renamed.
     """
     moves = {}
     pending = list(nodes)
@@ -219,9 +223,7 @@ def _pass_values(
                 _pass_into_functions(node, found, functions)
                 for index, handle in found.items() if node.op in WHILES else ():
                     handles[f"{node.name}:{'output:' * in_function}{index}"] = handle
-            elif 0 not in found:
-                continue
-            elif node.op in _PASS_HANDLES:
+            elif node.op in _PASS_HANDLES and 0 in found:
                 node.op = node.op.removeprefix("Ref")
                 node.attr["T"].type = found[0][0]
                 node.attr.pop("_output_shapes", None)
@@ -243,6 +245,8 @@ def _pass_values(
                 _become(node, "GatherV2", Tparams=found[0][0], Tindices=indices, Taxis=indices)
                 node.attr["batch_dims"].i = batch_dims
                 node.input.insert(2, f"{axis.name}:{'output:' * in_function}0")
+            elif has_effects(node) and node.op not in ("Assert", "CheckNumerics"):
+                raise NotImplementedError(f"{node.op} needs a variable, which can't be frozen")
         # A loop may take some handles now and others, from a longer path, in a later round.
         pending += [node for node in ready if node.op in WHILES | IFS]
     rewire(nodes, moves)
@@ -319,16 +323,19 @@ def _settled(graph: GraphDef, predicates: set[str]) -> dict[str, Any]:
     return evaluate(graph, sources)
 
 
-def is_pure(node: NodeDef) -> bool:
-    """Whether `node` always gives the same outputs for the same inputs, and does nothing else."""
+def has_effects(node: NodeDef) -> bool:
+    """Whether `node` may do more than compute: assign, draw random numbers, refuse a call."""
     definition = op_def_registry.get(node.op)
-    flow = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "Ref")
-    return (
-        definition is not None
-        and not definition.is_stateful
-        and not node.op.startswith(flow)
-        and not any(argument.is_ref for argument in definition.input_arg)
+    return definition is not None and (
+        definition.is_stateful or any(argument.is_ref for argument in definition.input_arg)
     )
+
+
+def is_pure(node: NodeDef) -> bool:
+    """Whether `node` can be computed ahead of any call, once its inputs are known."""
+    flow = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
+    known = op_def_registry.get(node.op) is not None
+    return known and not has_effects(node) and not node.op.startswith((*flow, "PyFunc"))
 
 
 def evaluate(graph: GraphDef, tensors: dict[str, str]) -> dict[str, Any]:

@@ -1,21 +1,31 @@
-"""A frozen TensorFlow graph as an ONNX model."""
+"""A frozen TensorFlow graph as an ONNX model that answers, and refuses, as TensorFlow does."""
+
+import threading
+from contextlib import suppress
 
 import onnx
-from tf2onnx import optimizer, tfonnx
 
-from hornbill.tf.frozen import Frozen, imported
+from hornbill.tf.convert import recurrent
+from hornbill.tf.convert.operations import UnconvertibleError
+from hornbill.tf.convert.translate import translate
+from hornbill.tf.frozen import Frozen
+from hornbill.tf.ids import covered_gathers
+
+__all__ = ["UnconvertibleError", "to_onnx"]
+
+_lock = threading.Lock()  # tf2onnx keeps the functions that it is converting in a global.
 
 
 def to_onnx(frozen: Frozen) -> onnx.ModelProto:
-    """Inputs are named `input:KEY` and outputs `output:KEY`. Raises if it cannot be converted."""
-    names = {tensor: f"input:{key}" for key, tensor in frozen.inputs.items()}
-    names |= {tensor: f"output:{key}" for key, tensor in frozen.outputs.items()}
-    graph = tfonnx.process_tf_graph(
-        imported(frozen.graph),
-        opset=17,
-        input_names=list(frozen.inputs.values()),
-        output_names=list(frozen.outputs.values()),
-        tensors_to_rename=names,
-    )
-    model: onnx.ModelProto = optimizer.optimize_graph(graph, catch_errors=False).make_model("")
-    return model
+    """The model, with inputs named `input:KEY` (if used) and outputs named `output:KEY`.
+
+    Callers must refuse ids outside an exact `IdRange`. If anything else can make TensorFlow refuse
+    a call, there is one more output, the boolean scalar `valid`: when it is false, the others mean
+    nothing. Raises where there is no faithful form; the first line says what stands in the way.
+    """
+    covered = covered_gathers(frozen)
+    with _lock:
+        with suppress(Exception):  # The loops can still be converted as loops.
+            if (fused := recurrent.fuse(frozen)) is not frozen:
+                return translate(fused, covered, recurrent.HANDLERS)
+        return translate(frozen, covered, {})

@@ -1,0 +1,195 @@
+"""Makes a graph say when TensorFlow would have refused a call, where an engine would answer it."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from hornbill.tf.convert.editor import Editor, Node
+from hornbill.tf.convert.operations import STEERING, UnconvertibleError
+from hornbill.tf.frozen import IFS, WHILES
+
+_LOOKUPS = {"Gather", "GatherV2", "GatherNd"}
+_DIVISIONS = {"Div", "RealDiv", "TruncateDiv", "FloorDiv", "FloorMod"}
+# Their results say nothing of the values that they were given.
+_BLIND = {"Shape", "Size", "ZerosLike", "OnesLike", "TensorListLength", "TensorArraySizeV3"}
+_BLIND |= {"LoopCond"}
+
+
+def add_guards(graph: Any, functions: dict[str, Any], covered: set[str]) -> str | None:
+    """The name of a scalar that is true if TensorFlow would accept the call; None if it always is.
+
+    `covered` names the lookups whose indices are checked before the graph runs.
+    """
+    edit = Editor(graph)
+    inputs = {node.output[0] for node in graph.inputs}
+    varying = _follow_values(graph, functions, inputs)
+    enclosed = _inside_tf1_control_flow(graph)
+    faults = []
+    for node in list(graph.get_nodes()):
+        if node.name in covered:
+            continue
+        if node.name in enclosed:
+            _refuse_if_unsafe(edit, node, varying)
+        elif _may_fail(edit, node):
+            faults.append(_GUARDS[node.type](edit, node))
+    if not faults:
+        return None
+    counts = [edit("ReduceSum", edit.cast(fault, np.float32), keepdims=0) for fault in faults]
+    return edit("Equal", reduce(lambda a, b: edit("Add", a, b), counts), 0.0)
+
+
+def _downstream(graph: Any, tensors: set[str], passes: Callable[[Node], bool]) -> set[str]:
+    reached, stack = set(tensors), list(tensors)
+    while stack:
+        for node in filter(passes, graph.find_output_consumers(stack.pop())):
+            stack += set(node.output) - reached
+            reached.update(node.output)
+    return reached
+
+
+def _follow_values(graph: Any, functions: dict[str, Any], sources: set[str]) -> set[str]:
+    """The tensors that vary with the values of `sources`. Raises if one is where none may be."""
+    varying = _downstream(graph, sources, lambda node: node.type not in _BLIND)
+    for node in graph.get_nodes():
+        if node.type in STEERING and any(node.input[i] in varying for i in STEERING[node.type]):
+            raise UnconvertibleError(
+                f"no faithful ONNX form for {node.type} with sizes or positions that depend on "
+                "input values"
+            )
+        for function, arguments in _calls(node, functions, varying):
+            inside = _follow_values(function, functions, arguments)
+            for inner in function.get_nodes():
+                _refuse_if_unsafe(Editor(function), inner, inside)
+    return varying
+
+
+def _calls(
+    node: Node, functions: dict[str, Any], varying: set[str]
+) -> Iterator[tuple[Any, set[str]]]:
+    """Each function that `node` calls, with those of its arguments that vary."""
+    if node.type not in IFS | WHILES:
+        return
+    roles = ("then_branch", "else_branch") if node.type in IFS else ("cond", "body")
+    called = [functions[node.get_attr_str(role)] for role in roles]
+    given = node.input[node.type in IFS :]
+    places = {index for index, tensor in enumerate(given) if tensor in varying}
+
+    def arguments(function: Any) -> set[str]:
+        return {function.input_names[index] for index in places}
+
+    def results(function: Any) -> set[int]:
+        reached = _downstream(function, arguments(function), lambda n: n.type not in _BLIND)
+        return {index for index, tensor in enumerate(function.outputs) if tensor in reached}
+
+    if node.type in WHILES:
+        while more := results(called[1]) - places:
+            places |= more
+        if results(called[0]):  # The data decides when to stop, so it decides the counter too.
+            places = set(range(len(given)))
+    for function in called:
+        yield function, arguments(function)
+
+
+def _inside_tf1_control_flow(graph: Any) -> set[str]:
+    """The nodes that run many times or not at all, so that `valid` cannot read them."""
+    entries = [node for node in graph.get_nodes() if node.type in ("Switch", "Enter")]
+    tensors = {tensor for node in entries for tensor in node.output}
+
+    def stays_inside(node: Node) -> bool:
+        of_loop = any(source.type == "Enter" for source in node.inputs)
+        return node.type != "Exit" and (node.type != "Merge" or of_loop)
+
+    inside = _downstream(graph, tensors, stays_inside)
+    return {node.name for node in graph.get_nodes() if inside.intersection(node.input)}
+
+
+def _refuse_if_unsafe(edit: Editor, node: Node, varying: set[str]) -> None:
+    """In a loop or branch, only positions that come from its counter and from shapes are let be."""
+    if node.type in _LOOKUPS and node.input[1] not in varying:
+        return
+    if node.type != "Slice" and _may_fail(edit, node):
+        raise UnconvertibleError(
+            f"no faithful ONNX form for {node.type} inside a loop or branch, where it may fail"
+        )
+
+
+def _may_fail(edit: Editor, node: Node) -> bool:
+    if node.type in _LOOKUPS:
+        indices, shape = edit.value(node.input[1]), edit.shape(node.input[0])
+        if indices is None or shape is None:
+            return True
+        return not np.all((indices >= 0) & (indices < np.array(shape)[_axes(edit, node)]))
+    if node.type in _DIVISIONS and edit.dtype(node.input[1]).kind in "iu":
+        divisor = edit.value(node.input[1])
+        return divisor is None or bool(np.isin(divisor, (0, -1)).any())
+    if node.type == "Slice":
+        begin, size = map(edit.value, node.input[1:])
+        shape = edit.shape(node.input[0])
+        if begin is None or size is None or shape is None:
+            return True
+        return bool(np.any((begin < 0) | (begin + np.maximum(size, 0) > np.maximum(shape, 0))))
+    if node.type == "EnsureShape":
+        wanted, shape = node.get_attr_value("shape", []), edit.shape(node.input[0])
+        if shape is None:
+            raise UnconvertibleError("no faithful ONNX form for EnsureShape of unknown rank")
+        return any(size not in (-1, known) for size, known in zip(wanted, shape, strict=False))
+    return node.type in ("Assert", "CheckNumerics")
+
+
+def _axes(edit: Editor, node: Node) -> Any:
+    """The axis, or list of axes, that a lookup's indices run along."""
+    if node.type == "Gather":
+        return 0
+    if node.type == "GatherV2" and (axis := edit.value(node.input[2])) is not None:
+        return axis.item()
+    shape = edit.shape(node.input[1])
+    if node.type == "GatherNd" and shape and shape[-1] >= 0:
+        return list(range(shape[-1]))
+    raise UnconvertibleError(f"no faithful ONNX form for {node.type} along unknown axes")
+
+
+# Each guard returns a tensor that is true wherever TensorFlow would refuse.
+
+
+def _guard_lookup(edit: Editor, node: Node) -> str:
+    indices = edit.cast(node.input[1], np.int64)
+    sizes = edit.sizes(node.input[0], _axes(edit, node))
+    fault = edit("Or", edit("Less", indices, 0), edit("GreaterOrEqual", indices, sizes))
+    edit.graph.replace_input(node, node.input[1], edit("Where", fault, 0, indices), 1)
+    return fault
+
+
+def _guard_division(edit: Editor, node: Node) -> str:
+    """Dividing by zero, or the lowest integer by -1, raises a signal that ends the process."""
+    a, b = node.input
+    fault = edit("Equal", b, 0)
+    if edit.dtype(a).kind == "i":
+        lowest = edit("Equal", a, int(np.iinfo(edit.dtype(a)).min))
+        fault = edit("Or", fault, edit("And", lowest, edit("Equal", b, -1)))
+    edit.graph.replace_input(node, b, edit("Where", fault, 1, b), 1)
+    return fault
+
+
+def _guard_slice(edit: Editor, node: Node) -> str:
+    begin, size = (edit.cast(tensor, np.int64) for tensor in node.input[1:])
+    end = edit("Add", begin, edit("Max", size, 0))
+    before = edit("Or", edit("Less", begin, 0), edit("Less", size, -1))
+    return edit("Or", before, edit("Greater", end, edit("Shape", node.input[0])))
+
+
+def _guard_shape(edit: Editor, node: Node) -> str:
+    wanted = np.array(node.get_attr_value("shape"), np.int64)
+    axes = np.flatnonzero(wanted >= 0).tolist()
+    return edit("Not", edit("Equal", edit.sizes(node.input[0], axes), wanted[axes]))
+
+
+_GUARDS: dict[str, Callable[[Editor, Node], str]] = {
+    **dict.fromkeys(_LOOKUPS, _guard_lookup),
+    **dict.fromkeys(_DIVISIONS, _guard_division),
+    "Slice": _guard_slice,
+    "EnsureShape": _guard_shape,
+    "Assert": lambda edit, node: edit("Not", node.input[0]),
+    "CheckNumerics": lambda edit, n: edit("Or", edit("IsNaN", *n.input), edit("IsInf", *n.input)),
+}

@@ -1,0 +1,221 @@
+"""ONNX forms of the operations that tf2onnx lacks, gets wrong for some values, or makes slow."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hornbill.tf.convert.editor import Editor, Node
+from hornbill.tf.convert.einsum import einsum
+from hornbill.tf.convert.operations import UnconvertibleError
+
+Lowering = Callable[[Editor, Node], str]
+
+# erfc(z) = t * exp(P(t) - z * z) for t = 1 / (1 + z / 2): the Chebyshev fit of Numerical Recipes.
+_ERFC = (
+    *(0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807),
+    *(-0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223),
+)
+
+
+def _as(op: str) -> Lowering:
+    return lambda edit, node: edit(op, *node.input)
+
+
+def _dense(edit: Editor, node: Node) -> str:
+    x, kernel, *bias = node.input
+    if len(edit.shape(x) or ()) == 2:
+        return edit("Gemm", x, kernel, *bias)
+    product = edit("MatMul", x, kernel)
+    return edit("Add", product, *bias) if bias else product
+
+
+def _gelu(edit: Editor, node: Node) -> str:
+    """Opset 17 has no Gelu, but both engines recognise this spelling."""
+    x = node.input[0]
+    return edit("Mul", edit("Mul", x, edit("Add", edit("Erf", edit("Div", x, 2**0.5)), 1.0)), 0.5)
+
+
+def _layer_norm(edit: Editor, node: Node) -> str:
+    return edit("LayerNormalization", *node.input, epsilon=node.get_attr_value("epsilon"))
+
+
+def _erfc(edit: Editor, node: Node) -> str:
+    """`1 - erf(x)` would be all rounding error from x = 4 on."""
+    x = node.input[0]
+    if edit.dtype(x) != np.float32:
+        raise UnconvertibleError(f"no faithful ONNX form for Erfc of {edit.dtype(x)}")
+    t = edit("Div", 2.0, edit("Add", edit("Abs", x), 2.0))
+    series = edit.constant(np.float32(_ERFC[0]))
+    for coefficient in _ERFC[1:]:
+        series = edit("Add", edit("Mul", series, t), coefficient)
+    tail = edit("Mul", t, edit("Exp", edit("Sub", series, edit("Mul", x, x))))
+    return edit("Where", edit("Less", x, 0.0), edit("Sub", 2.0, tail), tail)
+
+
+def _log1p(edit: Editor, node: Node) -> str:
+    """Near zero, where `1 + x` would round x away, log(1 + x) is taken from its series."""
+    x = node.input[0]
+    series = edit("Sub", x, edit("Mul", edit("Mul", x, x), 0.5))
+    limit = float(np.finfo(edit.dtype(x)).eps ** (1 / 3))
+    small = edit("Less", edit("Abs", x), limit)
+    return edit("Where", small, series, edit("Log", edit("Add", x, 1.0)))
+
+
+def _expm1(edit: Editor, node: Node) -> str:
+    x = node.input[0]
+    return edit("Mul", edit("Tanh", edit("Mul", x, 0.5)), edit("Add", edit("Exp", x), 1.0))
+
+
+def _signs_differ(edit: Editor, a: str, b: str) -> str:
+    return edit("Xor", edit("Less", a, 0), edit("Less", b, 0))
+
+
+def _nonzero(edit: Editor, x: str) -> str:
+    return edit("Not", edit("Equal", x, 0))
+
+
+def _floor_mod(edit: Editor, node: Node) -> str:
+    a, b = node.input
+    if edit.dtype(a).kind != "f":
+        return edit("Mod", a, b)
+    rest = edit("Mod", a, b, fmod=1)
+    wrong_side = edit("And", _nonzero(edit, rest), _signs_differ(edit, rest, b))
+    return edit("Where", wrong_side, edit("Add", rest, b), rest)
+
+
+def _whole_quotient(edit: Editor, a: str, b: str) -> tuple[str, str]:
+    """`a / b` rounded toward zero, and 1 where that is above the floor.
+
+    The engines round an integer Div differently, so it is only given exact multiples.
+    """
+    rest = edit("Mod", a, b)
+    above = edit.cast(edit("And", _nonzero(edit, rest), _signs_differ(edit, a, b)), edit.dtype(a))
+    multiple = edit("Sub", a, edit("Sub", rest, edit("Mul", above, b)))
+    return edit("Div", multiple, b), above
+
+
+def _floor_div(edit: Editor, node: Node) -> str:
+    if edit.dtype(node.input[0]).kind == "f":
+        return edit("Floor", edit("Div", *node.input))
+    return edit("Sub", *_whole_quotient(edit, *node.input))
+
+
+def _div(edit: Editor, node: Node) -> str:
+    if edit.dtype(node.input[0]).kind != "f":
+        return _whole_quotient(edit, *node.input)[0]
+    if node.type == "TruncateDiv":
+        raise UnconvertibleError("no faithful ONNX form for TruncateDiv of floats")
+    return edit("Div", *node.input)
+
+
+def _select(edit: Editor, node: Node) -> str:
+    """tf2onnx multiplies by the condition, which lets an infinity on the other side through."""
+    condition, a, b = node.input
+    if node.type == "Select":  # Its condition may be a vector that picks whole rows.
+        given, shape = edit.shape(condition), edit.shape(a) or edit.shape(b)
+        if given is None or (len(given) == 1 and shape is None):
+            raise UnconvertibleError("no faithful ONNX form for Select of unknown rank")
+        if shape and len(given) == 1 < len(shape):
+            condition = edit("Unsqueeze", condition, np.arange(1, len(shape), dtype=np.int64))
+    if edit.dtype(a) == bool:
+        return edit("Or", edit("And", condition, a), edit("And", edit("Not", condition), b))
+    return edit("Where", condition, a, b)
+
+
+def _one_hot(edit: Editor, node: Node) -> str:
+    """A class that is negative or too large gives a row of `off`, where ONNX's OneHot would wrap."""
+    ids, depth, on, off = node.input
+    classes = edit("Range", 0, edit.cast(depth, np.int64), 1)
+    ids = edit.cast(ids, np.int64)
+    axis = node.get_attr_value("axis", -1)
+    shape = edit.shape(ids)
+    if axis != -1 and shape is None:
+        raise UnconvertibleError("no faithful ONNX form for OneHot of unknown rank")
+    if axis != -1 and shape and axis < len(shape):
+        classes = edit("Unsqueeze", classes, np.arange(1, len(shape) - axis + 1, dtype=np.int64))
+    hot = edit("Equal", edit("Unsqueeze", ids, np.array([axis], np.int64)), classes)
+    return edit("Where", hot, on, off)
+
+
+def _bucketize(edit: Editor, node: Node) -> str:
+    x = edit("Unsqueeze", node.input[0], np.array([-1], np.int64))
+    boundaries = np.array(node.get_attr_value("boundaries"), np.float32)
+    common = np.float64 if edit.dtype(x) == np.float64 else np.float32  # As C++ compares them.
+    passed = edit("Not", edit("Less", edit.cast(x, common), boundaries.astype(common)))
+    return edit("ReduceSum", edit.cast(passed, np.int32), np.array([-1], np.int64), keepdims=0)
+
+
+def _resize(edit: Editor, images: str, size: str, **attributes: Any) -> str:
+    images = edit("Transpose", images, perm=[0, 3, 1, 2])
+    shape = edit.shape(edit.producer(images).input[0]) or [-1] * 4
+    value = edit.value(size)
+    if value is not None and min(shape[1:3]) > 0 and not np.any(value % shape[1:3]):
+        target: list[Any] = [np.array([1, 1, *(value // shape[1:3])], np.float32)]
+    else:
+        target = ["", edit("Concat", edit.sizes(images, [0, 1]), edit.cast(size, np.int64), axis=0)]
+    return edit("Transpose", edit("Resize", images, "", *target, **attributes), perm=[0, 2, 3, 1])
+
+
+def _resize_bilinear(edit: Editor, node: Node) -> str:
+    mode = "half_pixel" if node.get_attr_value("half_pixel_centers") else "asymmetric"
+    mode = "align_corners" if node.get_attr_value("align_corners") else mode
+    images = edit.cast(node.input[0], np.float32)  # TensorFlow's result is float32 too.
+    return _resize(edit, images, node.input[1], mode="linear", coordinate_transformation_mode=mode)
+
+
+def _resize_nearest(edit: Editor, node: Node) -> str:
+    """Picks pixels by TensorFlow's own float32 arithmetic: Resize breaks near-ties otherwise."""
+    images, size = node.input
+    corners = node.get_attr_value("align_corners")
+    shape, value = edit.shape(images), edit.value(size)
+    if shape and value is not None and not corners:
+        factors = [new / old for new, old in zip(value, shape[1:3], strict=True)]
+        if all(factor >= 1 and math.log2(factor).is_integer() for factor in factors):
+            exact = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            return _resize(edit, images, size, mode="nearest", **exact)
+    for axis in (1, 2):
+        old = edit.cast(edit.sizes(node.input[0], axis), np.float32)
+        new = edit.cast(edit("Gather", size, np.int64(axis - 1)), np.float32)
+        places, last = edit("Range", 0.0, new, 1.0), edit("Sub", old, 1.0)
+        if corners:
+            step = edit("Div", last, edit("Max", edit("Sub", new, 1.0), 1.0))
+            places = edit("Add", edit("Mul", places, step), 0.5)
+        else:
+            offset = 0.5 if node.get_attr_value("half_pixel_centers") else 0.0
+            places = edit("Mul", edit("Add", places, offset), edit("Div", old, new))
+        picked = edit.cast(edit("Min", edit("Floor", places), last), np.int64)
+        images = edit("Gather", images, picked, axis=axis)
+    return images
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "Dense": _dense,
+    "Gelu": _gelu,
+    "LayerNormalization": _layer_norm,
+    "Einsum": einsum,
+    "Erfc": _erfc,
+    "Log1p": _log1p,
+    "Expm1": _expm1,
+    "FloorMod": _floor_mod,
+    "FloorDiv": _floor_div,
+    "Div": _div,
+    "RealDiv": _div,
+    "TruncateDiv": _div,
+    "Select": _select,
+    "SelectV2": _select,
+    "OneHot": _one_hot,
+    "Bucketize": _bucketize,
+    "ResizeBilinear": _resize_bilinear,
+    "ResizeNearestNeighbor": _resize_nearest,
+    "Maximum": _as("Max"),
+    "Minimum": _as("Min"),
+    "Snapshot": _as("Identity"),
+    "PreventGradient": _as("Identity"),
+    **{op: _as(op) for op in ("Equal", "Less", "Greater", "Sign")},
+    "LessEqual": _as("LessOrEqual"),
+    "GreaterEqual": _as("GreaterOrEqual"),
+    "NotEqual": lambda edit, node: edit("Not", edit("Equal", *node.input)),
+    "ClipByValue": lambda edit, n: edit("Max", edit("Min", n.input[0], n.input[2]), n.input[1]),
+}
