@@ -134,12 +134,11 @@ class _Loop:
                 results.append(Result(tensor, state, steps, holds, before))
         _require(results)
 
-        initial = [self._start(state, cell) for state in cell.states]
-        for k, state in enumerate(cell.states):
-            # TensorFlow broadcasts a single row of x over the rows of a state, zeros included.
-            start = self.op.inputs[state.index]
-            if facts.extent(start, 0) != facts.extent(x, 1):
-                initial[k] = start
+        # Zeros are left out, unless TensorFlow might broadcast one row of x over their rows.
+        starts = [self.op.inputs[variable.index] for variable in cell.states]
+        initial = [self._start(variable, cell) for variable in cell.states]
+        if any(facts.extent(start, 0) != facts.extent(x, 1) for start in starts):
+            initial = starts
         return Layer(cell, initial, mask.sequence if mask else None, results)
 
     def _cell(self) -> tuple[cells.Cell, Step | None, list[Value]]:

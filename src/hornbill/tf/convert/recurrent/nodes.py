@@ -100,6 +100,8 @@ def _convert(graph: Any, node: Any, name: str, args: list[Any]) -> None:
     x, kernel, recurrent, bias = node.input[:4]
     units = layer["attributes"]["hidden_size"]
 
+    # ONNX Runtime aborts the process on no rows or no steps. This makes either an error.
+    x = write("Reshape", x, write("Max", write("Shape", x), [1, 1, layer["features"]]))
     mask = None if layer["mask"] is None else _Mask(write, inputs[layer["mask"]], x)
     if mask:
         x = mask.packed(x, layer["features"])
