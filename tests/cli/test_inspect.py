@@ -20,11 +20,10 @@ def test_text_tells_the_format_writer_signature_engines_and_a_request():
         assert part in text
 
 
-def test_a_file_that_is_no_model_gets_a_message_and_no_output(tmp_path):
-    (tmp_path / "notes.h5").write_text("not a model")
-    result = hornbill("inspect", tmp_path / "notes.h5", "--json")
+def test_a_folder_without_a_model_gets_a_message_and_no_output(tmp_path):
+    result = hornbill("inspect", tmp_path, "--json")
     assert (result.returncode, result.stdout) == (1, "")
-    assert "notes.h5" in result.stderr and "Traceback" not in result.stderr
+    assert "Found no model" in result.stderr and "Traceback" not in result.stderr
 
 
 def test_version():

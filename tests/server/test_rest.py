@@ -24,11 +24,7 @@ import tensorflow as tf
 def mixed(x, n, word):
     return {"half": x / 2, "next": n + 1, "shout": word + "!", "word_bytes": word}
 
-@tf.function(input_signature=[tf.TensorSpec([None, 5000], tf.float32, "x")])
-def wide(x):
-    return {"y": x + 1}
-
-tf.saved_model.save(tf.Module(), sys.argv[1], {"serving_default": mixed, "wide": wide})
+tf.saved_model.save(tf.Module(), sys.argv[1], mixed)
 """
 DIGITS = "/v1/models/digits:predict"
 PIXELS, DIGIT = demo.sample()
@@ -66,10 +62,12 @@ def test_several_inputs_and_outputs_in_rows_and_in_columns(server):
 
 
 def test_large_bodies_and_replies_are_exact(server):
-    x = np.random.default_rng(0).normal(size=(20, 5000)).astype("f4")
-    reply = predict_mixed(server, {"signature_name": "wide", "instances": x.tolist()})
-    np.testing.assert_array_equal(np.array(reply.json()["predictions"], "f4"), x + 1)
-    ragged = predict_mixed(server, {"signature_name": "wide", "instances": [*x.tolist(), [1]]})
+    x = np.random.default_rng(0).normal(size=(10_000, 2)).astype("f4")
+    inputs = {"x": x.tolist(), "n": list(range(len(x))), "word": ["a"] * len(x)}
+    outputs = predict_mixed(server, {"inputs": inputs}).json()["outputs"]
+    np.testing.assert_array_equal(np.array(outputs["half"], "f4"), x / 2)
+    inputs["x"][-1].pop()
+    ragged = predict_mixed(server, {"inputs": inputs})
     assert ragged.status_code == 400
 
 

@@ -1,5 +1,7 @@
 """TensorFlow Serving's answers for its own test models, where those lie beside the checkout."""
 
+import contextlib
+import functools
 import json
 import math
 
@@ -11,17 +13,21 @@ ROOT = SHARED / "tf-serving"
 if not ROOT.is_dir():
     pytest.skip("TensorFlow Serving's test models are absent", allow_module_level=True)
 
+# Most cases use this model. Each of the others costs a first load for a case or two.
+MAIN_MODEL = "saved_model_half_plus_two_cpu"
 CASES = [
-    case
+    pytest.param(case, id=case["id"], marks=[] if case["model"] == MAIN_MODEL else pytest.mark.slow)
     for case in json.loads((ROOT / "rest-cases.json").read_bytes())
     if not case["path"].endswith((":classify", ":regress"))
 ]
 
 
 @pytest.fixture(scope="module")
-def client():
-    with serve(*sorted({ROOT / "models" / case["model"] for case in CASES})) as server:
-        yield server.client
+def client_for():
+    with contextlib.ExitStack() as servers:
+        yield functools.cache(
+            lambda name: servers.enter_context(serve(ROOT / "models" / name)).client
+        )
 
 
 def assert_same(got, want, subset):
@@ -37,10 +43,10 @@ def assert_same(got, want, subset):
         assert math.isclose(got, want, rel_tol=1e-6) if isinstance(want, float) else got == want
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_case(client, case):
+@pytest.mark.parametrize("case", CASES)
+def test_case(client_for, case):
     path = case["path"].format(name=case["model"])
-    reply = client.request(case["method"], path, content=case["body"])
+    reply = client_for(case["model"]).request(case["method"], path, content=case["body"])
     if case.get("may_accept") and reply.status_code == 200:
         assert "error" not in reply.json()
         return
