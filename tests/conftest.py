@@ -2,7 +2,13 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
 
 from hornbill import telemetry
 
@@ -13,5 +19,15 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # xdist's workers inherit these
         scratch = os.environ["HORNBILL_TEST_SCRATCH"] = tempfile.mkdtemp(prefix="hornbill-tests-")
-        os.environ["HORNBILL_CACHE"] = os.path.join(scratch, "cache")  # noqa: PTH118
+        os.environ["HORNBILL_CACHE"] = str(Path(scratch, "cache"))
         config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
+
+
+@pytest.fixture(scope="session")
+def zoo():
+    """The folder of the models in `tests/zoo.py`, made once for all of the run's processes."""
+    folder = Path(os.environ["HORNBILL_TEST_SCRATCH"], "zoo")
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "done").exists():
+            subprocess.run([sys.executable, Path(__file__).with_name("zoo.py"), folder], check=True)
+    return folder

@@ -32,6 +32,10 @@ def to_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
         _refuse_ragged(name)
     if dtype.kind == "O":
         return _to_bytes(name, array)
+    if array.dtype.kind in "Mm":  # as objects, the finest of these would pass for integers
+        raise InputError(
+            f"Input {name!r} must hold {dtype.name} numbers; got {array.dtype}. Convert it first."
+        )
     if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
         array = _to_numbers(name, np.asarray(value, dtype=object), dtype)
     if dtype.kind in "biu":

@@ -8,6 +8,7 @@ call is under way at the fork, so a fork waits for the calls to drain.
 import os
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -71,7 +72,7 @@ class _Compiled:
         self._valid = next((port for port in model.outputs if VALID in port.names), None)
         self._request = model.create_infer_request()
         # The compiled base class, under a wrapper that would copy and convert every array.
-        self._infer = super(ov.InferRequest, self._request).infer
+        self._infer = partial(ov._pyopenvino.InferRequest.infer, self._request)
         self._tensor = ov.Tensor
         self._lock = threading.Lock()
 
@@ -87,7 +88,7 @@ class _Compiled:
             _calls.pop()
 
     def _answer(self, feed: Arrays) -> Arrays:
-        arrays = [np.require(feed[name], requirements="CAW") for _, name in self._inputs]
+        arrays = [np.require(feed[name], requirements=("C", "A", "W")) for _, name in self._inputs]
         for (port, _), array in zip(self._inputs, arrays, strict=True):
             self._request.set_tensor(port, self._tensor(array, True))  # shared, not copied
         results = self._infer({}, True, False)  # views of the request's own memory

@@ -1,7 +1,5 @@
 """TensorFlow: the reference, and the engine that can run anything. It lives in a worker."""
 
-from contextlib import suppress
-
 from hornbill.bundle import Bundle
 from hornbill.signature import Arrays
 from hornbill.worker import Worker, WorkerLost
@@ -21,13 +19,12 @@ class TensorFlow:
         self._worker.call("ready")
 
     def run(self, signature: str, feed: Arrays) -> Arrays:
-        answer: Arrays
-        if not self._stateful:
-            with suppress(WorkerLost):  # then once more, on a new worker
-                answer = self._worker.call("run", signature, feed)
-                return answer
-        answer = self._worker.call("run", signature, feed)
-        return answer
+        try:
+            return dict(self._worker.call("run", signature, feed))
+        except WorkerLost:
+            if self._stateful:
+                raise
+        return dict(self._worker.call("run", signature, feed))  # once more, on a new worker
 
     def close(self) -> None:
         self._worker.close()

@@ -142,7 +142,7 @@ def _evict(root: Path, spare: str) -> None:
 
 
 def _remove(folder: Path) -> None:
-    """Rename first, so that nobody finds half an entry. A leftover looks like an abandoned draft."""
+    """Rename first, so that nobody finds half an entry. Leftovers pass for abandoned drafts."""
     doomed = folder.with_name(f"{os.urandom(16).hex()}.draft")
     with suppress(OSError):
         folder.rename(doomed)

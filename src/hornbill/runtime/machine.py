@@ -1,4 +1,4 @@
-"""What this machine offers: the answers here decide which engine wins, and with how many threads."""
+"""What this machine offers, which decides which engine wins, and with how many threads."""
 
 import math
 import os

@@ -53,6 +53,7 @@ class Model:
     engine: str
     """The engine of the default signature."""
     report: Report
+    _instance: Callable[[], Instance]
 
     def __init__(self, recipe: Recipe, entry: Path) -> None:
         bundle = Bundle(entry / "bundle")
@@ -99,7 +100,7 @@ class Model:
             ) from None
 
     def close(self) -> None:
-        """Give back the model's memory and its worker. Calls under way finish; later ones raise.
+        """Give back the model's memory and its worker. Later calls raise ModelError.
 
         Forks, and other handles on the same file, are not affected.
         """
@@ -128,7 +129,7 @@ class Model:
     def _attach(self) -> None:
         make = partial(_new_instance, self._recipe, self._default, self._reference)
         self._instances = PerProcess(make)
-        self._instance: Callable[[], Instance] = self._instances.get
+        self._instance = self._instances.get
 
 
 def _new_instance(recipe: Recipe, default: str | None, reference: TensorFlow) -> Instance:

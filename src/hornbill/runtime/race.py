@@ -13,8 +13,8 @@ from hornbill.bundle import Bundle
 from hornbill.engines import FAST, Declined
 from hornbill.errors import EngineError
 from hornbill.probe import Mismatch, Probe
-from hornbill.runtime.plan import Trial, choose
 from hornbill.rows import fixed_rows, in_chunks, row_count
+from hornbill.runtime.plan import Trial, choose
 from hornbill.signature import Arrays, Signature
 from hornbill.worker import Worker
 

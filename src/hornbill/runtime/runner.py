@@ -76,7 +76,7 @@ class Runner:
             return None
 
     def _cost(self, feed: Arrays, rows: int) -> float:
-        """Seconds, at a guess. Longer rows than were timed may cost their square, as in attention."""
+        """Seconds, at a guess. Longer rows than were timed may cost their square (attention)."""
         longer = max(1, _size(feed) * (self._fixed or 1) / (rows * self._timed_size))
         first, further = self._plan.single.seconds or 0, self._plan.batch.batch_seconds or 0
         return (first + further * (rows - 1)) * longer * longer

@@ -20,7 +20,8 @@ def reachable(graph: Any, tensors: Iterable[str], fed: Iterable[str] = ()) -> It
     nodes = {node.name: node for node in graph.node}
     functions = {function.signature.name: function for function in graph.library.function}
     given = {name if ":" in name else f"{name}:0" for name in fed}
-    names, bodies, seen = list(tensors), [], set()
+    names, seen = list(tensors), set()
+    bodies: list[Any] = []
     while names or bodies:
         if bodies:
             node = bodies.pop()

@@ -11,7 +11,7 @@ from hornbill.tf.signature_defs import tensor_spec
 
 
 def save_keras(model: Any, folder: Path) -> Signature:
-    """Trace `model` in inference mode, for any number of rows, and save only what the trace uses."""
+    """Trace `model` in inference mode, for any number of rows, and save what the trace uses."""
     structure = _input_structure(model)
     specs = {
         name: tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype)

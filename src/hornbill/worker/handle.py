@@ -79,8 +79,6 @@ class Worker:
             connection.send_bytes(request)
             if timeout is not None and not connection.poll(timeout):
                 _kill(pid)
-                with suppress(EOFError, OSError):
-                    connection.recv_bytes()  # returns once the process has gone
                 raise WorkerLost(f"The worker process was stopped after {timeout:.0f} s.")
             reply = connection.recv_bytes()
         except (EOFError, OSError):
@@ -134,14 +132,11 @@ class Worker:
                 raise ModelError("This model is closed. Load it again to use it.")
             if lines.lifeline is None or _ended(lines.lifeline):
                 lines.hang_up()
-                lines.lifeline = self._join()
-            try:
-                connection = lines.idle.pop() if lines.idle else self._connect("calls")
-            except (EOFError, OSError):
-                raise WorkerLost("The worker process died just before the call.") from None
+            if not lines.idle:
+                self._add_connection(lines)
             lines.busy += 1
             assert self.pid
-            return connection, self.pid
+            return lines.idle.pop(), self.pid
 
     def _give_back(self, lines: _Lines, connection: _Connection, reusable: bool) -> None:
         with lines.lock:
@@ -153,12 +148,15 @@ class Worker:
             if self._closed and not lines.busy:
                 lines.hang_up()
 
-    def _join(self) -> _Connection:
-        """A lifeline to the worker at this address, which is started if there is none."""
+    def _add_connection(self, lines: _Lines) -> None:
+        """Connect to the worker at this address, which is started if there is none."""
         for _ in range(_START_ATTEMPTS):
             try:
-                return self._connect("lifeline")
-            except (EOFError, OSError) as error:
+                lines.lifeline = lines.lifeline or self._connect("lifeline")
+                lines.idle.append(self._connect("calls"))
+                return
+            except (EOFError, ConnectionError, FileNotFoundError) as error:
+                lines.hang_up()
                 if self._identity and not self._restart:
                     raise EngineError(
                         "The model's worker process has died, and the model's state with it. "

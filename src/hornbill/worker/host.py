@@ -92,7 +92,7 @@ class _Host:
         except HornbillError as error:
             return pickle.dumps((False, error))
         except BaseException as error:
-            # Sent as text: unpickling a library's own error would import that library in the caller.
+            # As text: unpickling a library's own error would import that library in the caller.
             failure = EngineError(f"{type(error).__name__}: {error}")
             failure.add_note(f"In the worker:\n{traceback.format_exc()}")
             return pickle.dumps((False, failure))

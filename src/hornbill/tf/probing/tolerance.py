@@ -55,7 +55,7 @@ def spread(answers: Sequence[Array]) -> float:
 def is_telling(answers: Sequence[Array]) -> bool:
     """Whether an output depends on the input visibly: it is neither constant nor saturated.
 
-    Elements that prove nothing are NaN. A saturated classifier has two levels, so floats need three.
+    NaN marks what proves nothing. A saturated classifier has two levels, so floats need three.
     """
     table = _by_position(answers)
     if table.dtype.kind != "f":

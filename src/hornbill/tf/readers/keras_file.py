@@ -34,6 +34,8 @@ def read(source: Path, folder: Path) -> Reading:
     for layer in model._flatten_layers():
         if vars(layer).get("stateful") or vars(layer).get("_stateful"):
             layer.stateful = False  # every call starts from the initial state
+        if "recurrent_dropout" in vars(layer) and '"training": true' not in str(config):
+            layer.dropout = layer.recurrent_dropout = 0.0  # Keras 3 draws masks that it won't use
     return Reading(f"Keras .{kind}", f"Keras {version}", save_keras(model, folder))
 
 

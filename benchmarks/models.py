@@ -1,0 +1,71 @@
+"""The six models that speed figures refer to. Their weights are random, which costs the same."""
+
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import layers
+
+
+def stack(shape, *body, dtype="float32"):
+    return keras.Sequential([keras.Input(shape, dtype=dtype, name="x"), *body])
+
+
+def mlp():
+    hidden = [layers.Dense(units, "relu") for units in (128, 64)]
+    return stack((30,), *hidden, layers.Dense(3, "softmax"))
+
+
+def cnn():
+    return stack(
+        (28, 28, 1),
+        layers.Conv2D(32, 3, activation="relu"),
+        layers.MaxPool2D(),
+        layers.Conv2D(64, 3, activation="relu"),
+        layers.MaxPool2D(),
+        layers.Flatten(),
+        layers.Dropout(0.5),
+        layers.Dense(10, "softmax"),
+    )
+
+
+def lstm():
+    body = layers.Embedding(20000, 128), layers.LSTM(128), layers.Dense(1, "sigmoid")
+    return stack((80,), *body, dtype="int32")
+
+
+def transformer():
+    ids = keras.Input((128,), dtype="int32", name="x")
+    state = layers.Embedding(20000, 128)(ids)
+    for _ in range(2):
+        attended = layers.MultiHeadAttention(num_heads=4, key_dim=32)(state, state)
+        state = layers.LayerNormalization()(state + attended)
+        widened = layers.Dense(512, "gelu")(state)
+        state = layers.LayerNormalization()(state + layers.Dense(128)(widened))
+    return keras.Model(ids, layers.Dense(2, "softmax")(layers.GlobalAveragePooling1D()(state)))
+
+
+def application(build):
+    """Untrained batch statistics flatten every answer, so take them from one batch."""
+    model = build(weights=None)
+    for layer in model.layers:
+        if hasattr(layer, "momentum"):
+            layer.momentum = 0.0
+    pictures = np.random.default_rng(0).uniform(-1, 1, (4, *model.input_shape[1:]))
+    model(pictures.astype("float32"), training=True)
+    return model
+
+
+def mobilenetv2():
+    return application(keras.applications.MobileNetV2)
+
+
+def resnet50():
+    return application(keras.applications.ResNet50)
+
+
+if __name__ == "__main__":  # usage: python -m benchmarks.models FOLDER/NAME.keras ...
+    for path in map(Path, sys.argv[1:]):
+        keras.utils.set_random_seed(0)
+        globals()[path.stem]().save(path)

@@ -1,0 +1,80 @@
+"""Faults planted in a converted graph must get every fast engine rejected."""
+
+import shutil
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+import hornbill
+from hornbill.bundle import Bundle
+from hornbill.engines import FAST
+from hornbill.runtime.race import race
+
+NAME = "serving_default"
+
+
+def nothing(graph):
+    pass
+
+
+def wrong_gate(graph):
+    (node,) = [node for node in graph.node if node.op_type == "LSTM"]
+    kept = [item for item in node.attribute if not item.name.startswith("activation")]
+    del node.attribute[:]
+    node.attribute.extend(kept)
+    node.attribute.extend(
+        helper.make_attribute(name, value)
+        for name, value in {
+            "activations": ["HardSigmoid", "Tanh", "Tanh"],
+            "activation_alpha": [0.2],
+            "activation_beta": [0.5],
+        }.items()
+    )
+
+
+def dropped_mask(graph):
+    """The mask compares each id with zero; compare with an id that never comes instead."""
+    node = next(node for node in graph.node if node.op_type == "Equal")
+    zero = next(item for item in graph.initializer if item.name in node.input)
+    graph.initializer.append(numpy_helper.from_array(numpy_helper.to_array(zero) + 77, "never"))
+    node.input[list(node.input).index(zero.name)] = "never"
+
+
+def bf16_weights(graph):
+    for item in graph.initializer:
+        if item.data_type == onnx.TensorProto.FLOAT:
+            rounded = numpy_helper.to_array(item).astype(ml_dtypes.bfloat16).astype(np.float32)
+            item.CopyFrom(numpy_helper.from_array(rounded, item.name))
+
+
+def trials_with(fault, source, folder):
+    with hornbill.load(source) as model:
+        shutil.copytree(model._instance()._bundle.folder, folder / "bundle")
+    bundle = Bundle(folder / "bundle")
+    converted = onnx.load(bundle.graph_path(NAME))
+    fault(converted.graph)
+    onnx.save(converted, bundle.graph_path(NAME))
+    return [trial for engine in FAST for trial in race(bundle, folder, NAME, engine, 1)]
+
+
+def test_the_untouched_graph_passes(zoo, tmp_path):
+    assert [trial.out for trial in trials_with(nothing, zoo / "lstm.h5", tmp_path)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("source", "fault"),
+    [
+        ("lstm.h5", wrong_gate),
+        ("lstm.h5", dropped_mask),
+        ("lstm.h5", bf16_weights),
+        ("mlp.keras", bf16_weights),
+    ],
+)
+def test_a_planted_fault_is_rejected(zoo, tmp_path, source, fault):
+    trials = trials_with(fault, zoo / source, tmp_path)
+    assert all(trial.out for trial in trials)
+    assert "answers differ from TensorFlow's" in trials[0].out
+    assert not list((tmp_path / "engines").iterdir())
