@@ -128,6 +128,18 @@ def test_a_client_that_leaves_mid_body_harms_no_chunked_request_after_it(server)
     assert np.argmax(reply.json()["predictions"]) == DIGIT
 
 
+@pytest.mark.parametrize("connection", ["Upgrade, HTTP2-Settings", "close, Upgrade"])
+def test_an_offer_of_http2_is_ignored_and_the_body_is_read(server, connection):
+    offer = {"Connection": connection, "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    for rows in (1, 2000):
+        reply = server.client.post(DIGITS, json={"instances": [PIXELS] * rows}, headers=offer)
+        assert np.argmax(reply.json()["predictions"], axis=1).tolist() == [DIGIT] * rows
+    # Unlike httpx, curl sends the headers and the body in one piece.
+    curl = f"{server.curl_line('digits')} -H 'Connection: {connection}' -H 'Upgrade: h2c'"
+    reply = json.loads(subprocess.check_output(curl, shell=True))
+    assert np.argmax(reply["predictions"]) == DIGIT
+
+
 def test_a_broken_model_is_reported_and_left_out(server):
     assert "Not serving 'broken'" in server.log
     assert server.client.get("/v1/models/broken").status_code == 404

@@ -6,10 +6,13 @@ from collections.abc import Callable
 import uvicorn
 
 from hornbill.errors import OptionError
+from hornbill.server.connection import Connection
 from hornbill.server.rest import RestApp
 
 # Longer than the 60 s for which load balancers reuse an idle connection.
 _KEEP_ALIVE_SECONDS = 75
+# A client that stalls in the middle of its request must not keep the server from stopping.
+_DRAIN_SECONDS = 25
 
 
 class Listener:
@@ -44,6 +47,7 @@ class Listener:
         on_ready()
         config = uvicorn.Config(
             app,
+            http=Connection,
             interface="asgi3",
             lifespan="off",
             ws="none",
@@ -53,6 +57,7 @@ class Listener:
             server_header=False,
             date_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
         uvicorn.Server(config).run([self._socket])
 
