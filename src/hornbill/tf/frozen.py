@@ -17,6 +17,7 @@ tf1 = tf.compat.v1
 
 WHILES = {"While", "StatelessWhile"}
 IFS = {"If", "StatelessIf"}
+_LIGHT_BYTES = 4096
 _VARIABLES = {"VarHandleOp", "Variable", "VariableV2"}
 _PASS_HANDLES = {"Identity", "Enter", "Switch", "RefIdentity", "RefEnter", "RefSwitch"}
 
@@ -354,6 +355,24 @@ def imported(graph: GraphDef) -> tf.Graph:
     with tf.Graph().as_default() as result:
         tf.import_graph_def(graph, name="")
     return result
+
+
+def outline(graph: GraphDef) -> tuple[tf.Graph, dict[str, bytes]]:
+    """Like `imported` but much quicker: large weights are left out, and returned by node name."""
+    light = GraphDef(versions=graph.versions, library=graph.library)
+    weights = {}
+    for node in graph.node:
+        is_weight = node.op == "Const" and node.attr["dtype"].type == tf.float32
+        if is_weight and len(content := node.attr["value"].tensor.tensor_content) > _LIGHT_BYTES:
+            weights[node.name] = content
+            hollow = light.node.add(name=node.name, input=node.input)
+            _become(hollow, "Const", dtype=node.attr["dtype"].type)
+            tensor = hollow.attr["value"].tensor
+            tensor.dtype = node.attr["dtype"].type
+            tensor.tensor_shape.CopyFrom(node.attr["value"].tensor.tensor_shape)
+        else:
+            light.node.append(node)
+    return imported(light), weights
 
 
 def _fold_ifs(graph: GraphDef) -> bool:

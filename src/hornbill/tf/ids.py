@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
-from hornbill.tf.frozen import Frozen, always_runs, imported
+from hornbill.tf.frozen import Frozen, always_runs, outline
 
 _GATHERS = {"Gather", "GatherV2"}
 _KEEP_ELEMENTS = {"Identity", "StopGradient", "Reshape", "Squeeze", "ExpandDims", "Transpose"}
@@ -47,25 +47,26 @@ def id_ranges(frozen: Frozen) -> dict[str, IdRange]:
     return ranges
 
 
-def covered_gathers(frozen: Frozen) -> set[str]:
-    """The Gather nodes that no input within its exact `IdRange` can send out of bounds."""
-    return {name for name, _, ids in _lookups(frozen) if ids.exact}
+def covered_nodes(frozen: Frozen) -> set[str]:
+    """The lookups, and the casts before them, that ids in an exact `IdRange` cannot overstep."""
+    return {name for path, _, ids in _lookups(frozen) if ids.exact for name in path}
 
 
-def _lookups(frozen: Frozen) -> Iterator[tuple[str, str, IdRange]]:
-    """Each lookup's node name, with the key of an input that feeds it and the range it implies."""
+def _lookups(frozen: Frozen) -> Iterator[tuple[list[str], str, IdRange]]:
+    """For each input of each lookup: the nodes that lead there, its key, and the range implied."""
     nodes = {node.name: node for node in frozen.graph.node}
     lookups = [node.name for node in frozen.graph.node if node.op in {*_GATHERS, "OneHot"}]
     if not lookups:
         return
-    graph = imported(frozen.graph)
+    graph, _ = outline(frozen.graph)
     keys = {tensor: key for key, tensor in frozen.inputs.items()}
     for op in map(graph.get_operation_by_name, lookups):
         size = _size(op)
         if not size:
             continue
         indices = op.inputs[op.type in _GATHERS]
-        source, ids = _trace(indices, size)
+        steps, ids = _trace(indices, size)
+        source, path = steps[-1], [op.name, *(step.op.name for step in steps)]
         if source.name in keys:
             # An empty table, or a branch not taken, checks nothing.
             checked = (
@@ -73,10 +74,10 @@ def _lookups(frozen: Frozen) -> Iterator[tuple[str, str, IdRange]]:
                 and bool(op.inputs[0].shape.num_elements())
                 and always_runs(nodes, op.name)
             )
-            yield op.name, keys[source.name], replace(ids, exact=ids.exact and checked)
+            yield path, keys[source.name], replace(ids, exact=ids.exact and checked)
         else:
             for name in sorted(_origins(indices) & keys.keys()):
-                yield op.name, keys[name], IdRange(0, size, exact=False)
+                yield path, keys[name], IdRange(0, size, exact=False)
 
 
 def _size(op: tf.Operation) -> int | None:
@@ -89,6 +90,8 @@ def _size(op: tf.Operation) -> int | None:
 
 def _scalar(tensor: tf.Tensor) -> int | None:
     op = tensor.op
+    if op.type == "Cast" and (op.inputs[0].dtype, tensor.dtype) == (tf.int32, tf.int64):
+        return _scalar(op.inputs[0])
     if op.type == "StridedSlice" and tensor.shape.rank == 0 and op.inputs[0].shape.rank == 1:
         vector, begin = tf.get_static_value(op.inputs[0]), tf.get_static_value(op.inputs[1])
         return None if vector is None or np.shape(begin) != (1,) else int(vector[begin[0]])
@@ -96,10 +99,11 @@ def _scalar(tensor: tf.Tensor) -> int | None:
     return None if value is None or np.ndim(value) else int(value)
 
 
-def _trace(tensor: tf.Tensor, size: int) -> tuple[tf.Tensor, IdRange]:
+def _trace(tensor: tf.Tensor, size: int) -> tuple[list[tf.Tensor], IdRange]:
     """Follows indices back for as long as every element is kept."""
-    ids = IdRange(0, size, exact=True)
+    ids, steps = IdRange(0, size, exact=True), []
     while True:
+        steps.append(tensor)
         op = tensor.op
         if op.type in _KEEP_ELEMENTS:
             tensor = op.inputs[0]
@@ -112,7 +116,7 @@ def _trace(tensor: tf.Tensor, size: int) -> tuple[tf.Tensor, IdRange]:
             ids = replace(ids, low=-size)
             tensor = op.inputs[2]
         else:
-            return tensor, ids
+            return steps, ids
 
 
 def _wraps_negatives(op: tf.Operation, size: int) -> bool:

@@ -9,7 +9,7 @@ from hornbill.tf.convert import recurrent
 from hornbill.tf.convert.operations import UnconvertibleError
 from hornbill.tf.convert.translate import translate
 from hornbill.tf.frozen import Frozen
-from hornbill.tf.ids import covered_gathers
+from hornbill.tf.ids import covered_nodes
 
 __all__ = ["UnconvertibleError", "to_onnx"]
 
@@ -23,7 +23,7 @@ def to_onnx(frozen: Frozen) -> onnx.ModelProto:
     a call, there is one more output, the boolean scalar `valid`: when it is false, the others mean
     nothing. Raises where there is no faithful form; the first line says what stands in the way.
     """
-    covered = covered_gathers(frozen)
+    covered = covered_nodes(frozen)
     with _lock:
         with suppress(Exception):  # The loops can still be converted as loops.
             if (fused := recurrent.fuse(frozen)) is not frozen:

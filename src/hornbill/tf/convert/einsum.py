@@ -23,6 +23,8 @@ def _as_product(edit: Editor, equation: str, tensors: list[str]) -> str | None:
     if len(shapes) != 2:
         return None
     left, right, result = _spell_out(equation, shapes)
+    if result and result[-1] not in right:  # The other way round, the product needs no transposing.
+        left, right, shapes, tensors = right, left, shapes[::-1], tensors[::-1]
     sizes = dict(zip(left + right, shapes[0] + shapes[1], strict=True))
     batch = [axis for axis in result if axis in left and axis in right]
     rows = [axis for axis in result if axis not in right]

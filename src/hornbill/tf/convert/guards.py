@@ -20,7 +20,7 @@ _BLIND |= {"LoopCond"}
 def add_guards(graph: Any, functions: dict[str, Any], covered: set[str]) -> str | None:
     """The name of a scalar that is true if TensorFlow would accept the call; None if it always is.
 
-    `covered` names the lookups whose indices are checked before the graph runs.
+    `covered` names the nodes whose input is checked before the graph runs.
     """
     edit = Editor(graph)
     inputs = {node.output[0] for node in graph.inputs}
@@ -32,7 +32,7 @@ def add_guards(graph: Any, functions: dict[str, Any], covered: set[str]) -> str 
             continue
         if node.name in enclosed:
             _refuse_if_unsafe(edit, node, varying)
-        elif _may_fail(edit, node):
+        elif _may_fail(edit, node, varying):
             faults.append(_GUARDS[node.type](edit, node))
     if not faults:
         return None
@@ -109,13 +109,16 @@ def _refuse_if_unsafe(edit: Editor, node: Node, varying: set[str]) -> None:
     """In a loop or branch, only positions that come from its counter and from shapes are let be."""
     if node.type in _LOOKUPS and node.input[1] not in varying:
         return
-    if node.type != "Slice" and _may_fail(edit, node):
+    if node.type != "Slice" and _may_fail(edit, node, varying):
         raise UnconvertibleError(
             f"no faithful ONNX form for {node.type} inside a loop or branch, where it may fail"
         )
 
 
-def _may_fail(edit: Editor, node: Node) -> bool:
+def _may_fail(edit: Editor, node: Node, varying: set[str]) -> bool:
+    if node.type == "Cast" and node.input[0] in varying:
+        source, target = edit.dtype(node.input[0]), edit.dtype(node.output[0])
+        return target.kind in "iu" and not np.can_cast(source, target)
     if node.type in _LOOKUPS:
         indices, shape = edit.value(node.input[1]), edit.shape(node.input[0])
         if indices is None or shape is None:
@@ -135,7 +138,7 @@ def _may_fail(edit: Editor, node: Node) -> bool:
         if shape is None:
             raise UnconvertibleError("no faithful ONNX form for EnsureShape of unknown rank")
         return any(size not in (-1, known) for size, known in zip(wanted, shape, strict=False))
-    return node.type in ("Assert", "CheckNumerics")
+    return node.type in ("Assert", "CheckNumerics", "DenseBincount")
 
 
 def _axes(edit: Editor, node: Node) -> Any:
@@ -150,7 +153,7 @@ def _axes(edit: Editor, node: Node) -> Any:
     raise UnconvertibleError(f"no faithful ONNX form for {node.type} along unknown axes")
 
 
-# Each guard returns a tensor that is true wherever TensorFlow would refuse.
+# Each guard returns a tensor that is true wherever the call must be left to TensorFlow.
 
 
 def _guard_lookup(edit: Editor, node: Node) -> str:
@@ -172,11 +175,22 @@ def _guard_division(edit: Editor, node: Node) -> str:
     return fault
 
 
+def _guard_cast(edit: Editor, node: Node) -> str:
+    """TensorFlow wraps what an integer cannot hold, and OpenVINO, within 32 bits, saturates."""
+    limits, x = np.iinfo(edit.dtype(node.output[0])), edit.cast(node.input[0], np.float32)
+    low, high = max(limits.min - 1, -(2**31)), min(limits.max + 1, 2**31)
+    return edit("Not", edit("And", edit("Greater", x, low), edit("Less", x, high)))
+
+
 def _guard_slice(edit: Editor, node: Node) -> str:
     begin, size = (edit.cast(tensor, np.int64) for tensor in node.input[1:])
     end = edit("Add", begin, edit("Max", size, 0))
     before = edit("Or", edit("Less", begin, 0), edit("Less", size, -1))
     return edit("Or", before, edit("Greater", end, edit("Shape", node.input[0])))
+
+
+def _guard_bincount(edit: Editor, node: Node) -> str:
+    return edit("Or", edit("Less", node.input[0], 0), edit("Less", node.input[1], 0))
 
 
 def _guard_shape(edit: Editor, node: Node) -> str:
@@ -188,6 +202,8 @@ def _guard_shape(edit: Editor, node: Node) -> str:
 _GUARDS: dict[str, Callable[[Editor, Node], str]] = {
     **dict.fromkeys(_LOOKUPS, _guard_lookup),
     **dict.fromkeys(_DIVISIONS, _guard_division),
+    "DenseBincount": _guard_bincount,
+    "Cast": _guard_cast,
     "Slice": _guard_slice,
     "EnsureShape": _guard_shape,
     "Assert": lambda edit, node: edit("Not", node.input[0]),

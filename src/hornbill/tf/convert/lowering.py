@@ -119,13 +119,13 @@ def _select(edit: Editor, node: Node) -> str:
             raise UnconvertibleError("no faithful ONNX form for Select of unknown rank")
         if shape and len(given) == 1 < len(shape):
             condition = edit("Unsqueeze", condition, np.arange(1, len(shape), dtype=np.int64))
-    if edit.dtype(a) == bool:
+    if edit.dtype(a).kind == "b":
         return edit("Or", edit("And", condition, a), edit("And", edit("Not", condition), b))
     return edit("Where", condition, a, b)
 
 
 def _one_hot(edit: Editor, node: Node) -> str:
-    """A class that is negative or too large gives a row of `off`, where ONNX's OneHot would wrap."""
+    """A class that is negative or too large gives a row of `off`; ONNX's OneHot would wrap."""
     ids, depth, on, off = node.input
     classes = edit("Range", 0, edit.cast(depth, np.int64), 1)
     ids = edit.cast(ids, np.int64)
@@ -137,6 +137,19 @@ def _one_hot(edit: Editor, node: Node) -> str:
         classes = edit("Unsqueeze", classes, np.arange(1, len(shape) - axis + 1, dtype=np.int64))
     hot = edit("Equal", edit("Unsqueeze", ids, np.array([axis], np.int64)), classes)
     return edit("Where", hot, on, off)
+
+
+def _bincount(edit: Editor, node: Node) -> str:
+    """Counts along the last axis. Ids from `size` up are not counted."""
+    ids, size, weights = node.input
+    if edit.shape(weights) != [0]:
+        raise UnconvertibleError("no faithful ONNX form for DenseBincount with weights")
+    bins = edit("Range", 0, edit.cast(size, np.int64), 1)
+    ids = edit("Unsqueeze", edit.cast(ids, np.int64), np.array([-1], np.int64))
+    hits = edit.cast(edit("Equal", ids, bins), np.int32)
+    counts = edit("ReduceSum", hits, np.array([-2], np.int64), keepdims=0)
+    counts = edit("Min", counts, 1) if node.get_attr_value("binary_output") else counts
+    return edit.cast(counts, edit.dtype(node.output[0]))
 
 
 def _bucketize(edit: Editor, node: Node) -> str:
@@ -206,6 +219,7 @@ LOWERINGS: dict[str, Lowering] = {
     "Select": _select,
     "SelectV2": _select,
     "OneHot": _one_hot,
+    "DenseBincount": _bincount,
     "Bucketize": _bucketize,
     "ResizeBilinear": _resize_bilinear,
     "ResizeNearestNeighbor": _resize_nearest,

@@ -14,7 +14,7 @@ _TAKE_ONLY_DATA = """
     Assert CheckNumerics EnsureShape Shape Size ZerosLike OnesLike
     Add AddV2 AddN Sub Mul Neg Abs Sign Maximum Minimum Square SquaredDifference ClipByValue
     Div RealDiv TruncateDiv DivNoNan FloorDiv FloorMod Reciprocal Pow Sqrt Rsqrt
-    Exp Expm1 Log Log1p Erf Erfc Floor Ceil Round Rint Bucketize
+    Exp Expm1 Log Log1p Erf Erfc Floor Ceil Round Rint Bucketize DenseBincount
     Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh
     Relu Relu6 LeakyRelu Elu Selu Sigmoid Softplus Softsign Softmax LogSoftmax
     Equal NotEqual Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot
@@ -66,7 +66,7 @@ def check_operations(graph: GraphDef, also: Collection[str]) -> None:
         types = {tf.as_dtype(value.type) for value in node.attr.values() if value.type}
         if node.op not in STEERING and node.op not in also:
             unknown.add(node.op)
-        elif tf.string in types:
+        elif tf.string in types and node.op != "Const":  # Those may be mere messages.
             unknown.add("operations on strings")
         elif node.op in _FLOATS_ONLY and not tf.as_dtype(node.attr["T"].type).is_floating:
             unknown.add(f"{node.op} of integers")

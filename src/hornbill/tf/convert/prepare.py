@@ -7,14 +7,14 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from hornbill.tf.frozen import IFS, evaluate, has_effects, imported, is_pure, node_of, prune, rewire
+from hornbill.tf.frozen import IFS, evaluate, has_effects, is_pure, node_of, outline, prune, rewire
 
 # A constant with more elements than this and than its inputs is cheaper to compute than to keep.
 _LARGE = 1 << 20
 
 
 def prepare(original: GraphDef, outputs: list[str]) -> GraphDef:
-    """`original` without control edges. Nodes with effects stay, whether or not anything reads them."""
+    """`original` without control edges. Nodes with effects stay, even if nothing reads them."""
     graph = GraphDef()
     graph.CopyFrom(original)
     _simplify_asserts(graph)
@@ -62,7 +62,7 @@ def _always_holds(node: NodeDef, nodes: dict[str, NodeDef]) -> bool:
 
 def _fold_constants(graph: GraphDef, outputs: list[str]) -> None:
     """Folds in a single session, where tf2onnx would start one for each node."""
-    operations = imported(graph).get_operations()
+    operations = outline(graph)[0].get_operations()
     nodes = {node.name: node for node in graph.node}
     constant = {node.name for node in graph.node if node.op == "Const"}
     computed = set()

@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 import tensorflow as tf
 from onnx import TensorProto
+from tensorflow.core.framework.graph_pb2 import GraphDef
 from tf2onnx import handler, optimizer, rewriter, shape_inference, tf_loader, tf_utils, tfonnx
 from tf2onnx.graph import Graph
 
@@ -16,14 +17,13 @@ from hornbill.tf.convert.guards import add_guards
 from hornbill.tf.convert.lowering import LOWERINGS, Lowering
 from hornbill.tf.convert.operations import UnconvertibleError, check_operations
 from hornbill.tf.convert.prepare import prepare
-from hornbill.tf.frozen import Frozen, imported
+from hornbill.tf.frozen import Frozen, outline
 
 OPSET = 17
 
 # tf2onnx's other rewriters guess at layers, or drop dropout; the engines repeat its other passes.
 _REWRITERS = [
     rewriter.rewrite_conv_dilations,
-    rewriter.rewrite_conv2d_with_pad,
     rewriter.rewrite_generic_loop,
     rewriter.rewrite_cond,
 ]
@@ -39,11 +39,11 @@ _WIDE = {TensorProto.DOUBLE: "float64", TensorProto.INT64: "int64", TensorProto.
 
 
 def translate(frozen: Frozen, covered: set[str], handlers: dict[str, Any]) -> onnx.ModelProto:
-    """`covered` names lookups that need no guard; `handlers` convert operations of our own."""
+    """`covered` names nodes that need no guard; `handlers` convert operations of our own."""
     outputs = list(frozen.outputs.values())
     definition = prepare(frozen.graph, outputs)
     check_operations(definition, also=handlers)
-    graph, functions = _read(imported(definition), outputs)
+    graph, functions = _read(definition, outputs)
     names = {tensor: f"input:{key}" for key, tensor in frozen.inputs.items()}
     names |= {tensor: f"output:{key}" for key, tensor in frozen.outputs.items()}
 
@@ -63,15 +63,17 @@ def translate(frozen: Frozen, covered: set[str], handlers: dict[str, Any]) -> on
     mapping |= {op: (_lowered(lowering), {}) for op, lowering in LOWERINGS.items()}
     mapping |= {op: (_handled(*entry), {}) for op, entry in handlers.items()}
     for name, function in functions.items():
+        _keep_counter_types(function)
         _convert(function, mapping)
+        function.update_proto()
         tf_loader.set_function(name, function)
     _convert(graph, mapping)
-    graph = optimizer.optimize_graph(graph, catch_errors=False, optimizers=_OPTIMIZERS)
-    return _tidy(graph.make_model("", graph_name="hornbill"))
+    return _tidy(_optimised(graph))
 
 
-def _read(source: tf.Graph, outputs: list[str]) -> tuple[Any, dict[str, Any]]:
-    """tf2onnx's form of `source`, and of its functions with callees first."""
+def _read(definition: GraphDef, outputs: list[str]) -> tuple[Any, dict[str, Any]]:
+    """tf2onnx's form of the graph, and of its functions with callees first."""
+    source, weights = outline(definition)
     operations = source.get_operations()
     if any(op.type == "Merge" for op in operations):
         # This recovers the shapes in TF1's loops, but takes an input of unknown rank for a scalar.
@@ -79,19 +81,21 @@ def _read(source: tf.Graph, outputs: list[str]) -> tuple[Any, dict[str, Any]]:
             raise UnconvertibleError("no faithful ONNX form for Merge on inputs of unknown rank")
         source = shape_inference.infer_shape(source, {})
     tf_loader.clear_functions()
+    with source.as_default():  # Else they would be registered for the whole process, by name.
+        called = tf_loader.resolve_functions(source) if definition.library.function else []
     functions = {}
-    for function in tf_loader.resolve_functions(source) if source._functions else ():
+    for function in called:
         inputs, results = ([t.name for t in side] for side in (function.inputs, function.outputs))
         values, _ = tf_utils.compute_const_folding_using_tf(function, None, results)
-        graph = _graph(function, input_names=inputs, output_names=results, is_subgraph=True)
+        graph = _graph(function, {}, input_names=inputs, output_names=results, is_subgraph=True)
         graph.graph_name = function.name
         tfonnx.fold_constants_using_tf(graph, values)
         functions[function.name] = graph
-    return _graph(source, output_names=list(outputs)), functions
+    return _graph(source, weights, output_names=list(outputs)), functions
 
 
-def _graph(source: tf.Graph, **options: Any) -> Any:
-    nodes, _, _, shapes, dtypes, _ = tf_utils.tflist_to_onnx(source, {})
+def _graph(source: tf.Graph, weights: dict[str, bytes], **options: Any) -> Any:
+    nodes, _, _, shapes, dtypes, _ = tf_utils.tflist_to_onnx(source, {}, weights)
     return Graph(nodes, shapes, dtypes, opset=OPSET, **options)
 
 
@@ -102,6 +106,15 @@ def _needed(roots: list[Node]) -> list[Node]:
         found |= dict.fromkeys(sources)
         roots += sources
     return list(found)
+
+
+def _keep_counter_types(function: Any) -> None:
+    """tf2onnx makes a loop's counter and limit int64 after it has converted what reads them."""
+    for argument in function.input_names[:2]:
+        if function.get_dtype(argument) == TensorProto.INT32:
+            readers = function.find_output_consumers(argument)
+            narrow = Editor(function)("Cast", argument, to=TensorProto.INT32)
+            function.replace_all_inputs(argument, narrow, ops=readers)
 
 
 def _lowered(lowering: Lowering) -> Callable[..., None]:
@@ -128,7 +141,6 @@ def _convert(graph: Any, mapping: dict[str, Any]) -> None:
         raise errors[0]
     _refuse_narrowing(graph, casts)
     graph.topological_sort(graph.get_nodes())
-    graph.update_proto()
 
 
 def _refuse_narrowing(graph: Any, casts: set[str]) -> None:
@@ -140,6 +152,24 @@ def _refuse_narrowing(graph: Any, casts: set[str]) -> None:
             users = sorted({user.type for user in graph.find_output_consumers(node.output[0])})
             if wide and users:
                 raise UnconvertibleError(f"no faithful ONNX form for {', '.join(users)} of {wide}")
+
+
+def _optimised(graph: Any) -> onnx.ModelProto:
+    """Every pass would copy every constant, so kernels sit it out, disguised as inputs."""
+    kernels = {}
+    for node in filter(lambda node: node.is_const(), graph.get_nodes()):
+        readers = {reader.type for reader in graph.find_output_consumers(node.output[0])}
+        if readers and readers <= {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU"}:
+            kernels[node.output[0]] = node.attr.pop("value").t
+            node.type = "Placeholder"
+    graph = optimizer.optimize_graph(graph, catch_errors=False, optimizers=_OPTIMIZERS)
+    model: onnx.ModelProto = graph.make_model("", graph_name="hornbill")
+    for index, given in reversed(list(enumerate(model.graph.input))):
+        if given.name in kernels:
+            kernels[given.name].name = given.name
+            model.graph.initializer.append(kernels[given.name])
+            del model.graph.input[index]
+    return model
 
 
 def _tidy(model: onnx.ModelProto) -> onnx.ModelProto:
