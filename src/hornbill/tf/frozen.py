@@ -66,7 +66,7 @@ def ancestry(nodes: dict[str, NodeDef], tensors: Iterable[str]) -> list[NodeDef]
     seen: set[str] = set()
     order = []
     stack = [(node_of(tensor), False) for tensor in tensors][::-1]
-    later = []
+    later: list[str] = []
     while stack or later:
         name, ready = stack.pop() if stack else (later.pop(), False)
         if ready:

@@ -65,7 +65,7 @@ def _layer_norm(edit: Editor, node: Node) -> None:
         return
     for axes in (found[key] for key in found if key.startswith("axes")):
         means = [user for user in edit.graph.find_output_consumers(axes) if user.type == "Mean"]
-        if np.ravel(edit.value(axes)).tolist() not in ([-1], [len(shape) - 1]) or not all(
+        if _listed(edit, axes) not in ([-1], [len(shape) - 1]) or not all(
             mean.get_attr_value("keep_dims") for mean in means
         ):
             return
@@ -97,6 +97,11 @@ def _batch_norm_as_layer_norm(edit: Editor, node: Node) -> None:
     ):
         gamma, beta = np.ones(shape[-1]), np.zeros(shape[-1])
         _become_layer_norm(edit, node, found["x"], gamma, beta, norm.get_attr_value("epsilon"))
+
+
+def _listed(edit: Editor, tensor: str) -> list[int] | None:
+    value = edit.value(tensor)
+    return None if value is None else [int(number) for number in value.ravel()]
 
 
 def _is_shaped_as(edit: Editor, sizes: str, tensor: str) -> bool:
@@ -135,7 +140,7 @@ def _tensordot(edit: Editor, node: Node) -> None:
     proven = before.count(-1) < 2 or (
         kept
         and kept["x"] == found["x"]
-        and np.ravel(edit.value(kept["axes"])).tolist() == list(range(len(before) - 1))
+        and _listed(edit, kept["axes"]) == list(range(len(before) - 1))
     )
     if proven and before[:-1] == after[:-1]:
         edit.become(node, "Dense", [found["x"], found["kernel"]])

@@ -200,7 +200,7 @@ def _resize_nearest(edit: Editor, node: Node) -> str:
             places = edit("Mul", edit("Add", places, offset), edit("Div", old, new))
         picked = edit.cast(edit("Min", edit("Floor", places), last), np.int64)
         images = edit("Gather", images, picked, axis=axis)
-    return images
+    return str(images)
 
 
 LOWERINGS: dict[str, Lowering] = {
