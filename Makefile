@@ -12,7 +12,8 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet uv
 
 $(READY): pyproject.toml requirements-dev.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python .venv --requirements requirements-dev.txt --editable .
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode \
+		--requirements requirements-dev.txt --editable .
 	touch $@
 
 demo: $(READY)

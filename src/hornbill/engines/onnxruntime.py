@@ -7,15 +7,14 @@ from hornbill import forks, telemetry
 from hornbill.engines.base import INPUT, OUTPUT, VALID, Declined, Engine
 from hornbill.signature import Arrays, Signature
 
+_CPU = ["CPUExecutionProvider"]
+
 
 def prepare(graph: Path, folder: Path, rows: int | None, threads: int) -> None:
-    import onnx
-
     ort, options = _configure(threads)
     if rows:
-        for value in onnx.load(graph).graph.input:
-            if name := value.type.tensor_type.shape.dim[0].dim_param:
-                options.add_free_dimension_override_by_name(name, rows)
+        for node in _as_it_is(graph, 1).get_inputs():
+            options.add_free_dimension_override_by_name(node.shape[0], rows)
     options.optimized_model_filepath = str(folder / "model.onnx")
     for key, setting in {
         "session.optimized_model_external_initializers_file_name": "weights",
@@ -23,19 +22,20 @@ def prepare(graph: Path, folder: Path, rows: int | None, threads: int) -> None:
         "session.save_external_prepacked_constant_initializers": "1",
     }.items():
         options.add_session_config_entry(key, setting)
-    ort.InferenceSession(str(graph), options, ["CPUExecutionProvider"])
+    ort.InferenceSession(str(graph), options, _CPU, enable_fallback=False)
 
 
 def start(folder: Path, signature: Signature, threads: int) -> Engine:
     # A forked child always builds its own session: an inherited one may have lost its threads, or
     # hold the lock of its memory arena.
     with forks.gate:
-        ort, options = _configure(threads)
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = ort.InferenceSession(
-            str(folder / "model.onnx"), options, ["CPUExecutionProvider"], enable_fallback=False
-        )
-    return _Session(session, signature)
+        return _Session(_as_it_is(folder / "model.onnx", threads), signature)
+
+
+def _as_it_is(graph: Path, threads: int) -> Any:
+    ort, options = _configure(threads)
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(str(graph), options, _CPU, enable_fallback=False)
 
 
 def _configure(threads: int) -> tuple[Any, Any]:

@@ -9,9 +9,9 @@ class TensorFlow:
     """One instance of a bundle, shared with forks and unpickled copies. It starts on first use."""
 
     def __init__(self, bundle: Bundle, threads: int) -> None:
-        self._stateful = any(facts.stateful for facts in bundle.manifest.facts.values())
+        stateful = any(facts.stateful for facts in bundle.manifest.facts.values())
         self._worker = Worker(
-            "hornbill.tf.reference:Reference", bundle.folder, threads, restart=not self._stateful
+            "hornbill.tf.reference:Reference", bundle.folder, threads, restart=not stateful
         )
 
     def start(self) -> None:
@@ -21,10 +21,8 @@ class TensorFlow:
     def run(self, signature: str, feed: Arrays) -> Arrays:
         try:
             return dict(self._worker.call("run", signature, feed))
-        except WorkerLost:
-            if self._stateful:
-                raise
-        return dict(self._worker.call("run", signature, feed))  # once more, on a new worker
+        except WorkerLost:  # never raised for a model with state
+            return dict(self._worker.call("run", signature, feed))
 
     def close(self) -> None:
         self._worker.close()

@@ -18,6 +18,10 @@ from hornbill.worker.launch import launch, new_address
 
 _Connection: TypeAlias = "Connection[Any, Any]"
 _START_ATTEMPTS = 5
+_STATE_LOST = (
+    "The model's worker process has died, and the model's state with it. "
+    "Load the model again to start from its saved state."
+)
 
 
 class WorkerLost(EngineError):
@@ -82,6 +86,8 @@ class Worker:
                 raise WorkerLost(f"The worker process was stopped after {timeout:.0f} s.")
             reply = connection.recv_bytes()
         except (EOFError, OSError):
+            if not self._restart:
+                raise EngineError(_STATE_LOST) from None
             raise WorkerLost(
                 "The worker process died during the call: it crashed, ran out of memory or was "
                 "killed. Set HORNBILL_DEBUG=1 to see what it prints."
@@ -158,10 +164,7 @@ class Worker:
             except (EOFError, ConnectionError, FileNotFoundError) as error:
                 lines.hang_up()
                 if self._identity and not self._restart:
-                    raise EngineError(
-                        "The model's worker process has died, and the model's state with it. "
-                        "Load the model again to start from its saved state."
-                    ) from None
+                    raise EngineError(_STATE_LOST) from None
                 if isinstance(error, ConnectionRefusedError) and self._address.startswith("/"):
                     Path(self._address).unlink(missing_ok=True)
                 launch(self._settings, self._environment)

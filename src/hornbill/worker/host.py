@@ -4,6 +4,7 @@ Each user keeps one idle connection open, its lifeline. The system closes it how
 so the worker knows when its last user has gone, even while a call is stuck.
 """
 
+import gc
 import os
 import pickle
 import pkgutil
@@ -32,6 +33,16 @@ def main(address: str, key: bytes, target: str, arguments: bytes, finish: bool) 
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     if listener:
         _Host(listener, key, target, arguments, finish).run()
+
+
+def _imported(target: str) -> Any:
+    """Collecting garbage while TensorFlow is imported finds none, and costs seconds."""
+    gc.disable()
+    try:
+        return pkgutil.resolve_name(target)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class _Host:
@@ -85,8 +96,7 @@ class _Host:
         try:
             with self._making:
                 if self._hosted is None:
-                    make = pkgutil.resolve_name(self._target)
-                    self._hosted = make(*pickle.loads(self._arguments))
+                    self._hosted = _imported(self._target)(*pickle.loads(self._arguments))
             method, arguments = pickle.loads(request)
             return pickle.dumps((True, getattr(self._hosted, method)(*arguments)), protocol=5)
         except HornbillError as error:
