@@ -17,10 +17,13 @@ import numpy as np
 
 from hornbill import forks, telemetry
 from hornbill.engines.base import INPUT, OUTPUT, VALID, Declined, Engine
+from hornbill.errors import EngineError
 from hornbill.signature import Arrays, Signature
 
 # Helper threads look for more work for a moment after a call, taking locks as they do.
 _SETTLE_SECONDS = 0.02
+# It computes with integers as int32, and sometimes as float32.
+_LARGEST_INTEGER = 2**24
 
 _compiled: WeakValueDictionary[Path, "_Compiled"] = WeakValueDictionary()
 _turnstile = threading.Lock()
@@ -30,6 +33,8 @@ _calls: list[None] = []  # one item per call under way; unlike a counter, it nee
 def prepare(graph: Path, folder: Path, rows: int | None, threads: int) -> None:
     ov = _library()
     model = ov.Core().read_model(str(graph))
+    if any(port.element_type == ov.Type.f64 for op in model.get_ops() for port in op.outputs()):
+        raise EngineError("it would compute float64 as float32")
     if rows:
         model.reshape({port: [rows, *list(port.partial_shape)[1:]] for port in model.inputs})
     ov.save_model(model, str(folder / "model.xml"), compress_to_fp16=False)
@@ -70,6 +75,11 @@ class _Compiled:
         ]
         self._outputs = [(model.output(OUTPUT + name), name) for name in signature.outputs]
         self._valid = next((port for port in model.outputs if VALID in port.names), None)
+        self._integers = [
+            name
+            for name, spec in signature.inputs.items()
+            if spec.dtype.kind in "iu" and spec.ids is None
+        ]
         self._request = model.create_infer_request()
         # The compiled base class, under a wrapper that would copy and convert every array.
         self._infer = partial(ov._pyopenvino.InferRequest.infer, self._request)
@@ -77,6 +87,9 @@ class _Compiled:
         self._lock = threading.Lock()
 
     def run(self, feed: Arrays) -> Arrays:
+        for name in self._integers:
+            if feed[name].min() < -_LARGEST_INTEGER or feed[name].max() > _LARGEST_INTEGER:
+                raise Declined("an integer is too large for it")
         with _turnstile:
             _calls.append(None)
         try:

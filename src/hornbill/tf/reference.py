@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
 from hornbill.errors import EngineError, InputError
-from hornbill.signature import Arrays
+from hornbill.signature import Array, Arrays
 
 tf1 = tf.compat.v1
 
@@ -55,10 +55,9 @@ class Reference:
             ) from None
         except tf.errors.OpError as error:
             raise EngineError(f"TensorFlow failed: {_reason(error)}.") from None
-        return {
-            name: np.asarray(value, dtype=object if isinstance(value, bytes) else None)
-            for name, value in zip(sorted(definition.outputs), values, strict=True)
-        }
+        tensors = {info.name: feed[name] for name, info in definition.inputs.items()}
+        tensors.update(zip(_fetches(definition), values, strict=True))
+        return {name: _as_array(tensors[info.name]) for name, info in definition.outputs.items()}
 
     def _callable(self, signature: str) -> Callable[..., list[Any]]:
         # Session.run would compare each feed with its placeholder's shape, which is often false.
@@ -67,10 +66,20 @@ class Reference:
                 definition = self.meta_graph.signature_def[signature]
                 options = config_pb2.CallableOptions(
                     feed=[definition.inputs[name].name for name in sorted(definition.inputs)],
-                    fetch=[definition.outputs[name].name for name in sorted(definition.outputs)],
+                    fetch=_fetches(definition),
                 )
                 self._callables[signature] = self.session._make_callable_from_options(options)
             return self._callables[signature]
+
+
+def _fetches(definition: Any) -> list[str]:
+    """An output may be one of the inputs, and a session refuses to fetch what it is fed."""
+    fed = {info.name for info in definition.inputs.values()}
+    return sorted({info.name for info in definition.outputs.values()} - fed)
+
+
+def _as_array(value: Any) -> Array:
+    return np.asarray(value, dtype=object if isinstance(value, bytes) else None)
 
 
 def _reason(error: tf.errors.OpError) -> str:
