@@ -1,34 +1,125 @@
 """The options of `load`. Each is also a flag of every command, made from the fields below."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 from hornbill.errors import OptionError
 
-ENGINES = ("onnxruntime", "openvino", "tensorflow")
+ENGINES = ("onnxruntime", "openvino", "litert", "tensorflow")
 
 
-def _option(default: Any, parse: Callable[[str], Any], help: str) -> Any:
-    return field(default=default, metadata={"parse": parse, "help": help})
+def _option(
+    default: Any,
+    help: str,
+    parse: Callable[[str], Any] | None = str,
+    check: Callable[[str, Any], Any] | None = None,
+    bundled: bool = True,
+) -> Any:
+    """`parse` reads a flag's text, and is None for a switch. `check` gives the value to keep.
+
+    An option is `bundled` if it changes what a first load makes.
+    """
+    metadata = {"help": help, "parse": parse, "check": check, "bundled": bundled}
+    return field(default=default, metadata=metadata)
+
+
+def _path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise OptionError(f"{name} must be a path; got a {type(value).__name__}.")
+    return Path(value).expanduser().absolute()
+
+
+def _code(name: str, value: object) -> Path | bytes | None:
+    """A dict stays pickled until it reaches a worker, the only place where Keras is imported."""
+    if not isinstance(value, Mapping):
+        return _path(name, value)
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps(dict(value)) if value else None
+    except Exception as error:
+        raise OptionError(
+            f"{name} must be sent to a worker process, and pickling it failed with {error!r}. "
+            "Put the objects in a .py file, and pass its path."
+        ) from error
+
+
+def _names(name: str, value: object) -> tuple[str, ...]:
+    names = [value] if isinstance(value, str) else value
+    if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
+        raise OptionError(f"{name} must be a name or a list of names; got {value!r:.80}.")
+    return tuple(dict.fromkeys(item.removesuffix(":0") for item in names))
+
+
+def _commas(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",")]
+
+
+def _count(name: str, value: object) -> int:
+    if type(value) is not int or value < 1:
+        raise OptionError(f"{name} must be a whole number from 1 up; got {value!r}.")
+    return value
+
+
+def _switch(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise OptionError(f"{name} must be True or False; got {value!r}.")
+    return value
+
+
+def _one_of(*choices: str) -> Callable[[str, object], object]:
+    def check(name: str, value: object) -> object:
+        if value not in choices:
+            raise OptionError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+        return value
+
+    return check
 
 
 @dataclass(frozen=True)
 class Options:
     """Checked when made, so that a mistake is reported before any work starts."""
 
-    signature: str | None = _option(
-        None, str, "the signature to use by default (serving_default, or the only one)"
+    weights: Path | None = _option(
+        None, "the weights for a JSON or YAML architecture, or a graph's checkpoint", check=_path
     )
-    engine: str = _option("auto", str, f"auto, or one of {', '.join(ENGINES)}")
+    custom_objects: Path | bytes | None = _option(
+        None, "a .py file that defines the model's own layers and functions", check=_code
+    )
+    signature: str | None = _option(
+        None, "the signature to use by default (serving_default, or the only one)", bundled=False
+    )
+    inputs: tuple[str, ...] | None = _option(
+        None, "the tensors or layers to feed, with commas between", _commas, _names
+    )
+    outputs: tuple[str, ...] | None = _option(
+        None, "the tensors or layers to answer with, with commas between", _commas, _names
+    )
+    engine: str = _option(
+        "auto",
+        f"auto, or one of {', '.join(ENGINES)}",
+        check=_one_of("auto", *ENGINES),
+        bundled=False,
+    )
     threads: int | None = _option(
-        None, int, "the most CPU threads for one call (the cores that this process may use)"
+        None,
+        "the most CPU threads for one call (the cores that this process may use)",
+        int,
+        _count,
+        bundled=False,
+    )
+    trust: bool = _option(
+        False, "let the file run code and reach other files; only for your own", None, _switch
     )
 
     def __post_init__(self) -> None:
-        if self.engine not in ("auto", *ENGINES):
-            raise OptionError(
-                f"engine must be auto or one of {', '.join(ENGINES)}; got {self.engine!r}."
-            )
-        if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
-            raise OptionError(f"threads must be a whole number from 1 up; got {self.threads!r}.")
+        for option in fields(self):
+            value, check = getattr(self, option.name), option.metadata["check"]
+            if check and value is not option.default:
+                object.__setattr__(self, option.name, check(option.name, value))
+
+    def bundled(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["bundled"]}

@@ -76,7 +76,7 @@ class Builder:
         source = self._recipe.source
         self._say("reading it with TensorFlow")
         try:
-            bundler.call("read", source, self._recipe.options, timeout=_STEP_SECONDS)
+            bundler.call("read", self._recipe.found, self._recipe.options, timeout=_STEP_SECONDS)
         except EngineError as error:
             raise ModelError(
                 f"{source.name} should be a whole Keras or TensorFlow model, but reading it failed "

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,12 @@ from hornbill.runtime.recipe import Recipe
 from hornbill.signature import Arrays, Signature
 
 
-def load(source: str | os.PathLike[str], **options: Any) -> "Model":
+def load(
+    source: str | os.PathLike[str],
+    weights: str | os.PathLike[str] | None = None,
+    custom_objects: Mapping[str, object] | str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> "Model":
     """Open a Keras or TensorFlow model, ready to predict.
 
         model = hornbill.load("model.h5")
@@ -32,6 +37,7 @@ def load(source: str | os.PathLike[str], **options: Any) -> "Model":
     known = [option.name for option in fields(Options)]
     if unknown := options.keys() - known:
         raise OptionError(f"load takes the options {', '.join(known)}; got {min(unknown)!r}.")
+    options.update(weights=weights, custom_objects=custom_objects)
     recipe = Recipe(Path(source).expanduser().absolute(), Options(**options))
     entry = obtain(recipe)
     try:

@@ -1,15 +1,19 @@
 """A recipe: everything that decides what a first load makes, and so the key of its cache entry."""
 
 import hashlib
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from hornbill.errors import ModelError
 from hornbill.options import Options
 from hornbill.runtime.machine import processor, usable_cores
+from hornbill.sources import companions, identify
 
-_LIBRARIES = ("tensorflow", "keras", "tf_keras", "tf2onnx", "onnx", "openvino", "numpy")
+_LIBRARIES = ("tensorflow", "keras", "tf_keras", "tf2onnx", "onnx", "openvino", "numpy", "ai_edge")
 
 
 class Recipe:
@@ -18,9 +22,13 @@ class Recipe:
     def __init__(self, source: Path, options: Options) -> None:
         self.source, self.options = source, options
         self.threads = options.threads or usable_cores()
+        with _readable():
+            self.found = identify(source)
         self._digest = self._read()
+        # Pickled objects refer to code that may have changed, so they never meet an old entry.
+        once = os.urandom(16) if isinstance(options.custom_objects, bytes) else None
         # The engine and the default signature are chosen later, per handle, from the same entry.
-        parts = (self._digest, _software(), processor(), self.threads)
+        parts = (self._digest, once, _software(), processor(), self.threads)
         self.key = hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
     def check_unchanged(self) -> None:
@@ -28,21 +36,29 @@ class Recipe:
             raise ModelError(f"{self.source} has changed since its load began. Load it again.")
 
     def _read(self) -> bytes:
-        try:
-            return _content(self.source)
-        except OSError as error:
-            raise ModelError(
-                f"Expected a model file or folder that can be read at {error.filename}; the system "
-                f"says: {error.strerror}. Check the path and its permissions."
-            ) from None
+        parts = [self.found.path, self.found.weights, *self.options.bundled().values()]
+        with _readable():
+            contents = [_content(part) if isinstance(part, Path) else part for part in parts]
+        return hashlib.sha256(repr(contents).encode()).digest()
 
 
-def _content(path: Path, pattern: str = "*") -> bytes:
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(
+            f"Expected a file or folder that can be read at {error.filename}; the system says: "
+            f"{error.strerror}. Check the path and its permissions."
+        ) from None
+
+
+def _content(path: Path, files: list[Path] | None = None) -> bytes:
+    """A lone file's name is left out, so that a copy under another name finds the same entry."""
     digest = hashlib.sha256()
-    files = sorted(p for p in path.rglob(pattern) if p.is_file()) if path.is_dir() else [path]
-    for file in files:
+    for file in files or companions(path) or [path]:
         with file.open("rb") as stream:
-            digest.update(bytes(file.relative_to(path)) + b"\0")
+            digest.update(bytes(file).removeprefix(bytes(path)).removeprefix(bytes(path.parent)))
             digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.digest()
 
@@ -60,4 +76,5 @@ def _software() -> str:
         for path in Path(folder).glob("*.dist-info")
         if path.name.lower().startswith(_LIBRARIES)
     }
-    return f"{_content(Path(__file__).parents[1], '*.py').hex()} {sorted(installed)}"
+    package = Path(__file__).parents[1]
+    return f"{_content(package, sorted(package.rglob('*.py'))).hex()} {sorted(installed)}"

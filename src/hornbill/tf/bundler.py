@@ -8,6 +8,7 @@ from hornbill.bundle import Bundle, Facts, Manifest
 from hornbill.options import Options
 from hornbill.probe import save_probes
 from hornbill.signature import Arrays, Signature
+from hornbill.sources import Source
 from hornbill.tf import effects, readers, signature_defs
 from hornbill.tf.convert import to_onnx
 from hornbill.tf.frozen import Frozen, freeze
@@ -26,7 +27,7 @@ class Bundler:
     def _reference(self) -> Reference:
         return Reference(self._bundle.folder, self._threads)
 
-    def read(self, source: Path, options: Options) -> None:
+    def read(self, source: Source, options: Options) -> None:
         """Write the SavedModel, and a manifest that claims nothing yet."""
         reading = readers.read(source, options, self._bundle.folder)
         signatures = signature_defs.signatures(self._reference)

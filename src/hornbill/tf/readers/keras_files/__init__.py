@@ -8,15 +8,14 @@ from pathlib import Path
 import h5py
 
 from hornbill.errors import ModelError
+from hornbill.options import Options
+from hornbill.sources import Source
 from hornbill.tf.readers.reading import Reading
 from hornbill.tf.saving import save_keras
 
 
-def recognises(source: Path) -> bool:
-    return source.is_file() and (h5py.is_hdf5(source) or zipfile.is_zipfile(source))
-
-
-def read(source: Path, folder: Path) -> Reading:
+def read(found: Source, options: Options, folder: Path) -> Reading:
+    source = found.path
     if h5py.is_hdf5(source):
         with h5py.File(source) as file:
             kind, version, config = "h5", file.attrs["keras_version"], file.attrs["model_config"]

@@ -1,0 +1,161 @@
+"""What kind of thing a path holds, told by its content, and which files belong to it.
+
+This needs no TensorFlow, so a cached load stays quick and a wrong file is refused at once.
+"""
+
+import re
+import zipfile
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from hornbill.errors import ModelError
+
+_CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
+_CLUTTER = re.compile(r"\..*|__MACOSX")
+_NOT_MODELS = {
+    rb"version https://git-lfs": (
+        "a Git LFS pointer, which stands in for the real file",
+        "Run `git lfs pull`, or download the file itself",
+    ),
+    rb"(?is)(\xef\xbb\xbf)?\s*(<!doctype html|<html|<head|<\?xml|<!--)": (
+        "a web page",
+        "Download it again from the direct link (Raw, on GitHub), not the page that shows it",
+    ),
+    rb"(?s)\x80[\x02-\x05].{0,9}\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19|PK.{28}[^/]{1,200}/data\.pkl": (
+        "a PyTorch file",
+        "Open it with PyTorch",
+    ),
+    rb"\x80[\x02-\x05]": (
+        "a Python pickle, which would run code if opened",
+        "If it holds a Keras model of your own, unpickle it and call model.save()",
+    ),
+    rb'(?s).{4}\0\0\0\0\{"': (
+        "a safetensors file, which holds weights alone",
+        "Load them into their architecture, and save the whole model",
+    ),
+    rb"(?s)\x08[\x03-\x10]\x12.(pytorch|tf2onnx|keras2onnx|skl2onnx|onnx)": (
+        "an ONNX file",
+        "Open it with ONNX Runtime, or pass the model that it was converted from",
+    ),
+    rb"\xff\xd8\xff|\x89PNG|GIF8|%PDF": ("a picture or a document", "Pass the model's path"),
+    rb"Rar!|7z\xbc\xaf": ("a RAR or 7z archive", "Unpack it first"),
+    rb"\Z": ("empty", "Copy or download it again"),
+}
+
+
+class Kind(Enum):
+    HDF5 = auto()
+    KERAS = auto()
+    """A `.keras` file, zipped or not."""
+    ARCHITECTURE = auto()
+    TFLITE = auto()
+    GRAPH = auto()
+    """A SavedModel, a session bundle, a checkpoint or a frozen graph."""
+    ARCHIVE = auto()
+
+
+_MAGIC = {
+    rb"\x89HDF\r\n": Kind.HDF5,
+    rb"(?s).{4}TFL3": Kind.TFLITE,
+    rb"(?s)\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|.{257}ustar": Kind.ARCHIVE,
+    rb"""(?s)(\xef\xbb\xbf)?\s*["']?\{.*class_name|(.*\n)?class_name: """: Kind.ARCHITECTURE,
+    rb"\xff\xfe[\"{]\0|\xfe\xff\0[\"{]": Kind.ARCHITECTURE,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Kind
+    path: Path
+    weights: Path | None = None
+    """The weights that lie beside an architecture, where a folder holds one of each."""
+
+
+def identify(path: Path) -> Source:
+    """Raises ModelError for what is plainly no model, and OSError for what cannot be read."""
+    if path.is_dir():
+        return _identify_folder(path)
+    if path.name in ("saved_model.pb", "saved_model.pbtxt") and _is_saved_model(path):
+        return Source(Kind.GRAPH, path.parent)
+    if not path.exists() and companions(path):
+        return Source(Kind.GRAPH, path)
+    with path.open("rb") as file:
+        head = file.read(4096)
+    for pattern, (what, advice) in _NOT_MODELS.items():
+        if re.match(pattern, head):
+            raise ModelError(
+                f"Expected a Keras or TensorFlow model; {path.name} is {what}. {advice}."
+            )
+    if head.startswith(b"PK"):
+        return Source(_zip_kind(path), path)
+    kinds = (kind for pattern, kind in _MAGIC.items() if re.match(pattern, head))
+    return Source(next(kinds, Kind.GRAPH), path)
+
+
+def companions(path: Path) -> list[Path]:
+    """Every file that reading `path` may open. A checkpoint is several with one prefix."""
+    if path.is_dir():
+        return sorted(file for file in path.rglob("*") if file.is_file())
+    prefix = _CHECKPOINT_PART.sub("", path.name)
+    siblings = sorted(
+        file
+        for file in (path.parent.iterdir() if path.parent.is_dir() else ())
+        if file.name.startswith(prefix) and file.is_file()
+    )
+    if not any(_CHECKPOINT_PART.search(file.name) for file in siblings):
+        return [path] if path.exists() else []
+    return siblings + list(filter(Path.is_file, [path.with_name("checkpoint")]))
+
+
+def _is_saved_model(file: Path) -> bool:
+    """A frozen graph may have a SavedModel's file name, and a folder full of other things."""
+    with file.open("rb") as stream:
+        return not stream.read(4).startswith((b"\n", b"node"))
+
+
+def _zip_kind(path: Path) -> Kind:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return Kind.KERAS if _is_keras(archive.namelist()) else Kind.ARCHIVE
+    except zipfile.BadZipFile:
+        raise ModelError(
+            f"Expected a whole .keras or .zip file; {path.name} is cut short or damaged, at "
+            f"{path.stat().st_size:,} bytes. Copy or download it again."
+        ) from None
+
+
+def _is_keras(names: list[str]) -> bool:
+    return {"config.json", "metadata.json"} <= set(names)
+
+
+def _identify_folder(folder: Path) -> Source:
+    """A folder that is a model, or that holds exactly one."""
+    items = sorted(item for item in folder.iterdir() if not _CLUTTER.fullmatch(item.name))
+    names = [item.name for item in items]
+    if _is_keras(names):
+        return Source(Kind.KERAS, folder)
+    if any(name.startswith("saved_model.pb") or name.endswith(".meta") for name in names):
+        return Source(Kind.GRAPH, folder)
+    found, refusals = [], []
+    for item in items:
+        try:
+            source = identify(item)
+        except ModelError as refusal:
+            refusals.append(refusal)
+            continue
+        # Any file may be a graph, so among others only its name can speak for it.
+        if source.kind is not Kind.GRAPH or item.is_dir() or item.suffix in (".pb", ".pbtxt"):
+            found.append(source)
+    by_kind = {source.kind: source.path for source in found}
+    if len(found) == 2 and by_kind.keys() == {Kind.ARCHITECTURE, Kind.HDF5}:
+        return Source(Kind.ARCHITECTURE, by_kind[Kind.ARCHITECTURE], by_kind[Kind.HDF5])
+    if len(found) == 1:
+        return found[0]
+    if len(items) == len(refusals) == 1:
+        raise refusals[0]
+    held = ", ".join(str(source.path.relative_to(folder)) for source in found[:20])
+    raise ModelError(
+        f"Expected one Keras or TensorFlow model in {folder.name}; it holds "
+        f"{f'several: {held}' if found else 'none'}. Pass the path of the model itself."
+    )

@@ -1,0 +1,23 @@
+"""Which Keras wrote a file. The same config meant different things to different releases."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Era:
+    keras: tuple[int, ...]
+    """Such as (2, 2, 4)."""
+    in_tensorflow: bool = False
+    """tf.keras, which numbered itself "2.2.4-tf" and the like, and from 2.4 was the only Keras."""
+    backend: str = "tensorflow"
+
+    @classmethod
+    def of(cls, version: str, backend: str = "tensorflow") -> Self:
+        keras = tuple(int(part) for part in re.findall(r"\d+", version)[:3])
+        return cls(keras, version.endswith("-tf") or (2, 4) <= keras < (3,), backend)
+
+    def __str__(self) -> str:
+        name = f"{'tf.keras' if self.in_tensorflow else 'Keras'} {'.'.join(map(str, self.keras))}"
+        return name if self.backend == "tensorflow" else f"{name} on {self.backend}"
