@@ -7,13 +7,13 @@ from pathlib import Path
 from hornbill.bundle import Bundle, Facts, Manifest
 from hornbill.options import Options
 from hornbill.probe import save_probes
+from hornbill.probing import examine
 from hornbill.signature import Arrays, Signature
 from hornbill.sources import Source
 from hornbill.tf import effects, readers, signature_defs
 from hornbill.tf.convert import to_onnx
 from hornbill.tf.frozen import Frozen, freeze
 from hornbill.tf.ids import IdRange, id_ranges
-from hornbill.tf.probing import examine
 from hornbill.tf.reference import Reference
 
 

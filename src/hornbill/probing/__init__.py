@@ -1,5 +1,5 @@
 """Asking the reference enough questions to tell a right engine from a wrong one."""
 
-from hornbill.tf.probing.examine import Findings, examine
+from hornbill.probing.examine import Findings, examine
 
 __all__ = ["Findings", "examine"]

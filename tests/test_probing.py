@@ -5,8 +5,8 @@ import pytest
 
 from hornbill import InputError, Signature, TensorSpec
 from hornbill.probe import Mismatch
-from hornbill.tf.probing import examine
-from hornbill.tf.probing.tolerance import ATOL, RTOL
+from hornbill.probing import examine
+from hornbill.probing.tolerance import ATOL, RTOL
 
 WEIGHTS = np.random.default_rng(0).normal(size=(4, 3)).astype("f4")
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from hornbill.errors import HornbillError
 from hornbill.probe import Mismatch, Probe
+from hornbill.probing.inputs import KINDS, Inputs
+from hornbill.probing.tolerance import is_telling, jitter, spread, tolerance
 from hornbill.rows import cut, join, row_count
 from hornbill.signature import Arrays, Signature
-from hornbill.tf.probing.inputs import KINDS, Inputs
-from hornbill.tf.probing.tolerance import is_telling, jitter, spread, tolerance
 
 Run = Callable[[Arrays], Arrays]
 
