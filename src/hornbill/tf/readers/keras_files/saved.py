@@ -9,6 +9,8 @@ from hornbill.values import Arrays
 Config = dict[str, Any]
 LayerWeights = dict[str, Arrays]
 """By the name of each top-level layer, then by weight name, both in the file's order."""
+TOP_LEVEL = "top_level_model_weights"
+"""The last key of LayerWeights, where the model has weights that belong to none of its layers."""
 
 
 @dataclass(frozen=True)

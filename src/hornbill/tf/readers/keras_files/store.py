@@ -1,0 +1,144 @@
+"""Loading weights that are filed by their place in the object tree, for either generation.
+
+An object that several attributes lead to is filed under the first that Keras tried, and that order
+has changed from release to release. So the walk here follows only paths that the file has.
+"""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from hornbill.errors import ModelError
+from hornbill.tf.readers.keras_files.saved import Store
+from hornbill.values import Arrays
+
+_TRAINING_STATE = re.compile(
+    r"(^|/)_?(\w*optimizer\w*|(compiled?_)?metrics|compiled?_loss|loss_tracker|\w*seed_generator)/"
+)
+
+
+def load(model: Any, store: Store, custom: Mapping[str, Any]) -> None:
+    """Raises ModelError unless every weight of the model, and of the file, finds its match."""
+    loader = _Loader(store, custom, "keras.src.layers.layer" not in _modules(model))
+    loader.visit(model, "")
+    for layer in model._flatten_layers():
+        if id(layer) not in loader.visited and _own_weights(layer):
+            raise misfit(f"the file has none for the layer {layer.name!r}")
+        if id(layer) not in loader.visited and _lacks_vocabulary(layer):
+            raise misfit(f"the file has no vocabulary for the layer {layer.name!r}")
+    for path in loader.variables:
+        if not _TRAINING_STATE.search(f"{path}/"):
+            raise misfit(f"the model has no place for the file's {path or 'top-level weights'!r}")
+
+
+def misfit(why: str) -> ModelError:
+    return ModelError(
+        f"The weights must fit the architecture, and {why}. "
+        "Check that both come from the same model, and any custom layer from the same code."
+    )
+
+
+class _Loader:
+    def __init__(self, store: Store, custom: Mapping[str, Any], keras2: bool) -> None:
+        self.visited: set[int] = set()
+        self.variables: dict[str, Arrays] = {}
+        """What no object has taken yet, by its owner's path."""
+        self._assets: dict[str, dict[str, bytes]] = {}
+        for path, array in store.arrays.items():
+            owner, _, key = f"/{path}".rpartition("/vars/")
+            self.variables.setdefault(owner[1:], {})[key] = array
+        for path, data in store.assets.items():
+            owner, _, key = path.rpartition("/")
+            self._assets.setdefault(owner, {})[key] = data
+        self._children: dict[str, dict[str, None]] = {}
+        for owner in sorted([*self.variables, *self._assets], reverse=keras2):
+            parts = PurePosixPath(owner).parts
+            for depth, part in enumerate(parts):
+                self._children.setdefault("/".join(parts[:depth]), {})[part] = None
+        self._saved_as = {id(value): name.rpartition(">")[2] for name, value in custom.items()}
+        self._keras2 = keras2
+
+    def visit(self, item: Any, path: str) -> None:
+        if id(item) in self.visited or _TRAINING_STATE.search(f"{path}/"):
+            return
+        names = self._children.get(path, {})
+        children: Iterable[tuple[str, Any]]
+        if hasattr(item, "_flatten_layers"):
+            self._restore(item, path)
+            children = [(name, _attribute(item, name)) for name in names]
+        elif isinstance(item, list | tuple | dict | set):
+            children = self._numbered(item, path)
+        else:
+            if hasattr(item, "update_state"):  # a metric
+                self.variables.pop(path, None)
+            return
+        for name, child in children:
+            self.visit(child, f"{path}/{name}".lstrip("/"))
+
+    def _numbered(self, items: Any, path: str) -> Iterator[tuple[str, Any]]:
+        """Members are named by class: dense, dense_1. Keras 2 counts none that it met before."""
+        counts: Counter[str] = Counter()
+        for item in items.values() if isinstance(items, dict) else items:
+            if self._keras2 and id(item) in self.visited:
+                continue
+            kind = _snake_case(type(item).__name__)
+            if isinstance(item, list | tuple | dict):
+                kind = "container"
+            elif not any(name.startswith(kind) for name in self._children.get(path, {})):
+                kind = _snake_case(self._saved_as.get(id(type(item)), kind))
+            name = f"{kind}_{counts[kind]}" if counts[kind] else kind
+            counts[kind] += 1
+            if name in self._children.get(path, {}):
+                yield name, item
+
+    def _restore(self, layer: Any, path: str) -> None:
+        self.visited.add(id(layer))
+        arrays = self.variables.pop(path, {})
+        try:
+            if arrays or _own_weights(layer):
+                layer.load_own_variables(dict(sorted(arrays.items(), key=_by_number)))
+            if path in self._assets:
+                with tempfile.TemporaryDirectory() as folder:
+                    for name, data in self._assets[path].items():
+                        Path(folder, Path(name).name).write_bytes(data)
+                    layer.load_assets(folder)
+        except (ValueError, KeyError) as error:
+            wanted = [tuple(weight.shape) for weight in _own_weights(layer)]
+            raise misfit(
+                f"the layer {layer.name!r} takes {wanted} where the file has "
+                f"{[np.shape(array) for array in arrays.values()]}"
+            ) from error
+
+
+def _attribute(layer: Any, name: str) -> Any:
+    if name == "_layer_checkpoint_dependencies":
+        return getattr(layer, "layers", None)
+    return None if name.startswith("__") else getattr(layer, name, None)
+
+
+def _own_weights(layer: Any) -> list[Any]:
+    own = [*getattr(layer, "_trainable_weights", ()), *getattr(layer, "_non_trainable_weights", ())]
+    own += getattr(layer, "_trainable_variables", []) + getattr(layer, "_non_trainable_variables", [])
+    return [weight for weight in own if hasattr(weight, "assign")]
+
+
+def _lacks_vocabulary(layer: Any) -> bool:
+    return hasattr(layer, "lookup_table") and not getattr(layer, "_has_input_vocabulary", True)
+
+
+def _modules(item: Any) -> list[str]:
+    return [base.__module__ for base in type(item).__mro__]
+
+
+def _by_number(pair: tuple[str, Any]) -> tuple[int, str]:
+    return len(pair[0]), pair[0]
+
+
+def _snake_case(name: str) -> str:
+    words = re.sub(r"(.)([A-Z][a-z]+)", r"\1_\2", re.sub(r"\W+", "", name))
+    return re.sub(r"([a-z])([A-Z])", r"\1_\2", words).lower()
