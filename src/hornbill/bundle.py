@@ -4,6 +4,8 @@ saved_model.pb, variables/, assets/
 assets.extra/hornbill/manifest.json
 assets.extra/hornbill/N.probes.npz    for the Nth signature, unless it has state or takes text
 assets.extra/hornbill/N.onnx          for the Nth signature, if it converts
+
+A `.tflite` source has no SavedModel and no ONNX graphs: `model.tflite` stands in for both.
 """
 
 import json
@@ -48,6 +50,7 @@ class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.extra = folder / "assets.extra" / "hornbill"
+        self.tflite = folder / "model.tflite"
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -61,6 +64,10 @@ class Bundle:
         data["facts"] = {name: Facts(**item) for name, item in data["facts"].items()}
         return Manifest(**data)
 
+    @property
+    def is_lite(self) -> bool:
+        return self.tflite.exists()
+
     def write_manifest(self, manifest: Manifest) -> None:
         data = {"format_version": FORMAT_VERSION, **asdict(manifest)}
         self.extra.mkdir(parents=True, exist_ok=True)
@@ -72,7 +79,8 @@ class Bundle:
         return list(self.manifest.signatures).index(signature)
 
     def graph_path(self, signature: str) -> Path:
-        return self.extra / f"{self.number(signature)}.onnx"
+        """What the fast engines run."""
+        return self.tflite if self.is_lite else self.extra / f"{self.number(signature)}.onnx"
 
     def probes_path(self, signature: str) -> Path:
         return self.extra / f"{self.number(signature)}.probes.npz"

@@ -40,6 +40,10 @@ class Signature:
     rowwise: bool = field(default=False, repr=False)
     """Whether each output row is known to depend on its own input row alone."""
 
+    @property
+    def has_strings(self) -> bool:
+        return any(spec.dtype.hasobject for spec in (*self.inputs.values(), *self.outputs.values()))
+
     def judge(self, x: object) -> tuple[Arrays, int | None]:
         """The arrays that `x` means, by input name, and how many rows they hold.
 

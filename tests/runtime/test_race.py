@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 
 import hornbill
 from hornbill.bundle import Bundle
-from hornbill.engines import FAST
 from hornbill.runtime.race import race
+from tests.support import ENGINES
 
 NAME = "serving_default"
 
@@ -57,7 +57,7 @@ def trials_with(fault, source, folder):
     converted = onnx.load(bundle.graph_path(NAME))
     fault(converted.graph)
     onnx.save(converted, bundle.graph_path(NAME))
-    return [trial for engine in FAST for trial in race(bundle, folder, NAME, engine, 1)]
+    return [trial for engine in ENGINES[:2] for trial in race(bundle, folder, NAME, engine, 1)]
 
 
 def test_the_untouched_graph_passes(zoo, tmp_path):
@@ -76,5 +76,5 @@ def test_the_untouched_graph_passes(zoo, tmp_path):
 def test_a_planted_fault_is_rejected(zoo, tmp_path, source, fault):
     trials = trials_with(fault, zoo / source, tmp_path)
     assert all(trial.out for trial in trials)
-    assert "answers differ from TensorFlow's" in trials[0].out
+    assert "answers differ from the reference's" in trials[0].out
     assert not list((tmp_path / "engines").iterdir())

@@ -87,7 +87,7 @@ def _signature_lines(signature: Facts) -> list[str]:
     ]
     trials = [
         [
-            trial["engine"] + (", static" if trial["static"] else ""),
+            ", ".join(filter(None, [trial["engine"], trial["variant"]])),
             "-" if trial["error"] is None else f"{trial['error']:.2g}",
             _duration(trial["seconds"]),
             _duration(trial["batch_seconds"]),

@@ -1,17 +1,16 @@
 """The engines, one to a file. Each imports its library only when it is used.
 
-An engine that runs the bundle's ONNX graph is a module with two functions:
+A fast engine runs in the caller's process, and is a module with three functions:
 
-    prepare(graph, folder, rows, threads)   write this machine's files for the graph
-    start(folder, signature, threads)       an Engine from those files, quickly
-
-`rows` pins the first axis of every input, for the speed of static shapes.
+    variants(signature)                        the ways in which it could run a signature
+    prepare(graph, folder, variant, threads)   write this machine's files for one of them
+    start(folder, signature, threads)          an Engine from those files, quickly
 """
 
-from hornbill.engines import onnxruntime, openvino
-from hornbill.engines.base import Declined, Engine
-from hornbill.engines.tensorflow import TensorFlow
+from hornbill.engines import litert, onnxruntime, openvino
+from hornbill.engines.base import STATIC, Declined, Engine
+from hornbill.engines.reference import Reference
 
-FAST = {"onnxruntime": onnxruntime, "openvino": openvino}
+FAST = {"onnxruntime": onnxruntime, "openvino": openvino, "litert": litert}
 
-__all__ = ["FAST", "Declined", "Engine", "TensorFlow"]
+__all__ = ["FAST", "STATIC", "Declined", "Engine", "Reference"]

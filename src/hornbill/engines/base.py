@@ -2,11 +2,21 @@
 
 from typing import Protocol
 
-from hornbill.signature import Arrays
+from hornbill.signature import Arrays, Signature
 
 # Names in a bundle's ONNX graph. VALID is an optional extra output: false when the graph has met
 # something that TensorFlow would refuse, such as an index out of range.
 INPUT, OUTPUT, VALID = "input:", "output:", "valid"
+
+STATIC = "static"
+"""The variant that is compiled for exactly one row."""
+
+
+def variants(signature: Signature) -> list[str]:
+    """Those of an engine that runs the ONNX graph."""
+    shapes = [spec.shape for spec in signature.inputs.values()]
+    only_rows_vary = all(s and s[0] is None and None not in s[1:] for s in shapes)
+    return ["", STATIC] if signature.rowwise and only_rows_vary else [""]
 
 
 class Declined(Exception):

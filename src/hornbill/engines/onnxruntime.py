@@ -4,17 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from hornbill import forks, telemetry
-from hornbill.engines.base import INPUT, OUTPUT, VALID, Declined, Engine
+from hornbill.engines.base import INPUT, OUTPUT, STATIC, VALID, Declined, Engine
+from hornbill.engines.base import variants as variants
 from hornbill.signature import Arrays, Signature
 
 _CPU = ["CPUExecutionProvider"]
 
 
-def prepare(graph: Path, folder: Path, rows: int | None, threads: int) -> None:
+def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
     ort, options = _configure(threads)
-    if rows:
+    if variant == STATIC:
         for node in _as_it_is(graph, 1).get_inputs():
-            options.add_free_dimension_override_by_name(node.shape[0], rows)
+            options.add_free_dimension_override_by_name(node.shape[0], 1)
     options.optimized_model_filepath = str(folder / "model.onnx")
     for key, setting in {
         "session.optimized_model_external_initializers_file_name": "weights",

@@ -16,7 +16,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from hornbill import forks, telemetry
-from hornbill.engines.base import INPUT, OUTPUT, VALID, Declined, Engine
+from hornbill.engines.base import INPUT, OUTPUT, STATIC, VALID, Declined, Engine
+from hornbill.engines.base import variants as variants
 from hornbill.errors import EngineError
 from hornbill.signature import Arrays, Signature
 
@@ -30,13 +31,13 @@ _turnstile = threading.Lock()
 _calls: list[None] = []  # one item per call under way; unlike a counter, it needs no lock
 
 
-def prepare(graph: Path, folder: Path, rows: int | None, threads: int) -> None:
+def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
     ov = _library()
     model = ov.Core().read_model(str(graph))
     if any(port.element_type == ov.Type.f64 for op in model.get_ops() for port in op.outputs()):
         raise EngineError("it would compute float64 as float32")
-    if rows:
-        model.reshape({port: [rows, *list(port.partial_shape)[1:]] for port in model.inputs})
+    if variant == STATIC:
+        model.reshape({port: [1, *list(port.partial_shape)[1:]] for port in model.inputs})
     ov.save_model(model, str(folder / "model.xml"), compress_to_fp16=False)
 
 

@@ -4,6 +4,7 @@ It runs in a worker that finishes even if its caller does not. Otherwise a serve
 starters, as gunicorn does after 30 s, would begin a large model again for ever.
 """
 
+import shutil
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
@@ -11,18 +12,22 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 
+from hornbill.archives import unpacked
 from hornbill.bundle import Bundle
-from hornbill.engines import FAST
 from hornbill.errors import EngineError, ModelError
 from hornbill.rows import fixed_rows, in_chunks
 from hornbill.runtime import cache
-from hornbill.runtime.plan import Trial, save_trials
+from hornbill.runtime.plan import REFERENCE, Trial, save_trials
 from hornbill.runtime.progress import progress
 from hornbill.runtime.race import Run, race, timed
 from hornbill.runtime.recipe import Recipe
+from hornbill.sources import Kind, Source
 from hornbill.worker import Worker, WorkerLost
 
 _STEP_SECONDS = 1800
+# Who makes the bundle, and which engines race for it.
+_TENSORFLOW = "hornbill.tf.bundler:Bundler", ("onnxruntime", "openvino")
+_LITE = "hornbill.runtime.lite_bundler:LiteBundler", ("litert",)
 
 
 def fill(recipe: Recipe) -> None:
@@ -60,27 +65,29 @@ class Builder:
             if entry is None:
                 return
             bundle, threads = Bundle(entry / "bundle"), self._recipe.threads
-            with Worker("hornbill.tf.bundler:Bundler", bundle.folder, threads) as bundler:
-                self._write_bundle(bundler, bundle)
-                self._say("timing tensorflow")
+            source = unpacked(self._recipe.found, entry / "unpacked", self._recipe.options.trust)
+            target, engines = _LITE if source.kind is Kind.TFLITE else _TENSORFLOW
+            with Worker(target, bundle.folder, threads) as bundler:
+                self._write_bundle(bundler, source, bundle)
+                shutil.rmtree(entry / "unpacked", ignore_errors=True)
+                self._say("timing the reference")
                 names = list(bundle.manifest.signatures)
-                last = {name: _tensorflow_trial(bundler, bundle, name) for name in names}
+                last = {name: _reference_trial(bundler, bundle, name) for name in names}
             trials: dict[str, list[Trial]] = {name: [] for name in names}
-            for engine in FAST:
+            for engine in engines:
                 self._say(f"verifying and timing {engine}")
                 for name in names:
                     trials[name] += race(bundle, entry, name, engine, threads)
             save_trials(entry, {name: [*trials[name], last[name]] for name in names})
 
-    def _write_bundle(self, bundler: Worker, bundle: Bundle) -> None:
-        source = self._recipe.source
-        self._say("reading it with TensorFlow")
+    def _write_bundle(self, bundler: Worker, source: Source, bundle: Bundle) -> None:
+        self._say("reading it")
         try:
-            bundler.call("read", self._recipe.found, self._recipe.options, timeout=_STEP_SECONDS)
+            bundler.call("read", source, self._recipe.options, timeout=_STEP_SECONDS)
         except EngineError as error:
             raise ModelError(
-                f"{source.name} should be a whole Keras or TensorFlow model, but reading it failed "
-                f"with {error}\nCheck that the library that saved it can open it."
+                f"{source.path.name} should be a whole Keras or TensorFlow model, but reading it "
+                f"failed with {error}\nCheck that the library that saved it can open it."
             ) from error
         self._recipe.check_unchanged()
         self._say("probing and converting it")
@@ -98,9 +105,10 @@ class Builder:
         cache.stage_file(self._root, self._recipe.key).write_text(stage)
 
 
-def _tensorflow_trial(bundler: Worker, bundle: Bundle, name: str) -> Trial:
+def _reference_trial(bundler: Worker, bundle: Bundle, name: str) -> Trial:
     """Timed across the connection, as it would be used."""
-    trial, signature = Trial("tensorflow", error=0.0), bundle.manifest.signatures[name]
+    trial = Trial("litert" if bundle.is_lite else "tensorflow", REFERENCE, error=0.0)
+    signature = bundle.manifest.signatures[name]
     run: Run = partial(bundler.call, "run", name)
     if step := fixed_rows(signature):
         run = partial(in_chunks, run, step=step, exact=True)

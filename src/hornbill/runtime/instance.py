@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from hornbill.bundle import Bundle
-from hornbill.engines import TensorFlow
+from hornbill.engines import Reference
 from hornbill.errors import ModelError
 from hornbill.runtime import cache, first_load
 from hornbill.runtime.batcher import Batcher
@@ -30,7 +30,7 @@ class Instance:
     """A signature's engines start when it is first asked for."""
 
     def __init__(
-        self, entry: cache.Entry, report: Report, reference: TensorFlow, threads: int
+        self, entry: cache.Entry, report: Report, reference: Reference, threads: int
     ) -> None:
         self._entry, self._report, self._reference = entry, report, reference
         self._bundle = Bundle(entry.folder / "bundle")

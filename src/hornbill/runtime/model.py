@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from hornbill.bundle import Bundle
-from hornbill.engines import TensorFlow
+from hornbill.engines import Reference
 from hornbill.errors import HornbillError, InputError, ModelError, OptionError
 from hornbill.forks import PerProcess
 from hornbill.options import Options
@@ -69,7 +69,7 @@ class Model:
         self.report = make_report(bundle, entry, recipe.options.engine, self._default)
         first = self._default or next(iter(self.signatures))
         self.engine = self.report.plans[first].engine
-        self._reference = TensorFlow(bundle, recipe.threads)
+        self._reference = Reference(bundle, recipe.threads)
         self._attach()
         self._instance().runner(first)
 
@@ -138,7 +138,7 @@ class Model:
         self._instance = self._instances.get
 
 
-def _new_instance(recipe: Recipe, default: str | None, reference: TensorFlow) -> Instance:
+def _new_instance(recipe: Recipe, default: str | None, reference: Reference) -> Instance:
     # The plan is read again because an entry that was deleted and remade may have another winner.
     entry = obtain(recipe)
     report = make_report(

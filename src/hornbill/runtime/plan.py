@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from hornbill.bundle import Bundle, Facts
+from hornbill.engines import STATIC
 from hornbill.errors import ModelError
 from hornbill.signature import Signature
 
+REFERENCE = "reference"
 # A second variant of a model costs memory, so it must be this much quicker to be kept.
 _WORTH_A_COPY = 1.15
 # One run of an engine aims to take at most this long, which bounds its memory and its latency.
@@ -21,8 +23,7 @@ class Trial:
     """One engine's attempt at one signature."""
 
     engine: str
-    static: bool = False
-    """Compiled for exactly one row."""
+    variant: str = ""
     error: float | None = None
     """The largest difference from the reference over all probes."""
     seconds: float | None = None
@@ -32,9 +33,17 @@ class Trial:
     out: str | None = None
     """Why it may not be used."""
 
+    @property
+    def static(self) -> bool:
+        return self.variant == STATIC
+
+    @property
+    def is_reference(self) -> bool:
+        return self.variant == REFERENCE
+
     def folder(self, number: int) -> Path:
         """Where its files for the bundle's Nth signature are, within a cache entry."""
-        return Path("engines", f"{number}-{self.engine}{'-static' * self.static}")
+        return Path("engines", f"{number}-{self.engine}-{self.variant}".rstrip("-"))
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,9 @@ def choose(trials: list[Trial], engine: str) -> tuple[Trial, Trial] | None:
     if not passed:
         return None
     single = min(passed, key=lambda trial: trial.seconds or 0)
-    siblings = [trial for trial in passed if trial.engine == single.engine]
+    if single.is_reference:
+        return single, single
+    siblings = [t for t in passed if t.engine == single.engine and not t.is_reference]
     batch = min(siblings, key=lambda trial: trial.batch_seconds or 0)
     if (single.batch_seconds or 0) <= (batch.batch_seconds or 0) * _WORTH_A_COPY:
         batch = single
@@ -87,7 +98,8 @@ def make_report(bundle: Bundle, entry: Path, engine: str, default: str | None) -
         trials = [Trial(**item) for item in items]
         chosen = choose(trials, engine)
         if not chosen and name == (default or next(iter(manifest.signatures))):
-            why = next(trial.out for trial in trials if trial.engine == engine)
+            reasons = (trial.out for trial in trials if trial.engine == engine)
+            why = next(reasons, "only litert runs .tflite files, and it runs nothing else")
             raise ModelError(
                 f"The engine {engine} cannot run signature {name!r}: {why}. "
                 'Use engine="auto" for the fastest one that can.'
@@ -99,7 +111,7 @@ def make_report(bundle: Bundle, entry: Path, engine: str, default: str | None) -
 
 
 def save_trials(entry: Path, trials: dict[str, list[Trial]]) -> None:
-    """Record each signature's trials. TensorFlow's, which never fails, is the last of each list."""
+    """Record each signature's trials. The reference's, which never fails, comes last."""
     data = {name: [asdict(trial) for trial in items] for name, items in trials.items()}
     (entry / "trials.json").write_text(json.dumps(data, indent=1))
 

@@ -31,10 +31,10 @@ def race(bundle: Bundle, entry: Path, name: str, engine: str, threads: int) -> l
     """
     if why := bundle.manifest.facts[name].unconverted:
         return [Trial(engine, out=why)]
-    variants = [False, True] if _can_be_static(bundle.manifest.signatures[name]) else [False]
+    variants = FAST[engine].variants(bundle.manifest.signatures[name])
     trials = []
     with Worker("hornbill.runtime.race:Track", bundle.folder, entry, name, threads) as worker:
-        for trial in (Trial(engine, static) for static in variants):
+        for trial in (Trial(engine, variant) for variant in variants):
             try:
                 trials.append(worker.call("attempt", trial, timeout=_TRIAL_SECONDS))
             except EngineError as error:
@@ -56,16 +56,16 @@ class Track:
         signature, library = self._signature, FAST[trial.engine]
         folder = self._entry / trial.folder(self._bundle.number(signature.name))
         folder.mkdir(parents=True)
-        rows = 1 if trial.static else None
-        library.prepare(self._bundle.graph_path(signature.name), folder, rows, self._threads)
+        graph = self._bundle.graph_path(signature.name)
+        library.prepare(graph, folder, trial.variant, self._threads)
         # Started from the same files as in the caller, so that what is verified is what runs.
         run: Run = library.start(folder, signature, self._threads).run
-        if step := rows or fixed_rows(signature):
+        if step := 1 if trial.static else fixed_rows(signature):
             run = partial(in_chunks, run, step=step, exact=True)
         try:
             error = max(probe.error(run(probe.feed)) for probe in self._probes)
         except Mismatch as mismatch:
-            return replace(trial, out=f"its answers differ from TensorFlow's: {mismatch}")
+            return replace(trial, out=f"its answers differ from the reference's: {mismatch}")
         except Declined as reason:
             return replace(trial, out=f"it failed on a probe: {str(reason)[:300]}")
         return timed(replace(trial, error=error), run, signature, self._probes[0])
@@ -91,8 +91,3 @@ def _best_time(run: Run, feed: Arrays) -> float:
         run(feed)
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def _can_be_static(signature: Signature) -> bool:
-    shapes = [spec.shape for spec in signature.inputs.values()]
-    return signature.rowwise and all(s and s[0] is None and None not in s[1:] for s in shapes)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hornbill.bundle import Bundle
-from hornbill.engines import FAST, Declined, Engine, TensorFlow
+from hornbill.engines import FAST, Declined, Engine, Reference
 from hornbill.rows import cut, fixed_rows, in_chunks
 from hornbill.runtime.plan import Plan, Trial
 from hornbill.signature import Arrays, Signature
@@ -27,7 +27,7 @@ class Runner:
         plan: Plan,
         bundle: Bundle,
         entry: Path,
-        reference: TensorFlow,
+        reference: Reference,
         threads: int,
     ) -> None:
         def start(trial: Trial) -> Engine:
@@ -41,7 +41,7 @@ class Runner:
         self._step = self._fixed or (1 if plan.batch.static else plan.rows_per_run)
         self._floats = [name for name, spec in signature.inputs.items() if spec.dtype.kind == "f"]
         self._single = self._batch = None
-        if plan.engine in FAST:
+        if not plan.single.is_reference:
             self._single = start(plan.single)
             self._batch = self._single if plan.batch == plan.single else start(plan.batch)
         else:

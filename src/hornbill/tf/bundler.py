@@ -60,8 +60,7 @@ class Bundler:
         hints = {key: range(found.low, found.high) for key, found in ids.items()}
         findings = examine(signature, partial(self.run, name), hints)
         signature = replace(signature, rowwise=findings.rowwise)
-        specs = [*signature.inputs.values(), *signature.outputs.values()]
-        if any(spec.dtype.hasobject for spec in specs):
+        if signature.has_strings:
             why = "only TensorFlow handles strings"
         elif findings.probes:
             save_probes(self._bundle.probes_path(name), findings.probes)

@@ -1,18 +1,17 @@
-"""TensorFlow: the reference, and the engine that can run anything. It lives in a worker."""
+"""The reference, which can run anything: TensorFlow, or LiteRT for `.tflite`, in a worker."""
 
 from hornbill.bundle import Bundle
 from hornbill.signature import Arrays
 from hornbill.worker import Worker, WorkerLost
 
 
-class TensorFlow:
+class Reference:
     """One instance of a bundle, shared with forks and unpickled copies. It starts on first use."""
 
     def __init__(self, bundle: Bundle, threads: int) -> None:
         stateful = any(facts.stateful for facts in bundle.manifest.facts.values())
-        self._worker = Worker(
-            "hornbill.tf.reference:Reference", bundle.folder, threads, restart=not stateful
-        )
+        home = "hornbill.engines.litert" if bundle.is_lite else "hornbill.tf.reference"
+        self._worker = Worker(f"{home}:Reference", bundle.folder, threads, restart=not stateful)
 
     def start(self) -> None:
         """Load the model now, and keep the worker alive for as long as this process wants it."""

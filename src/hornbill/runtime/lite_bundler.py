@@ -1,0 +1,81 @@
+"""Making a bundle from a `.tflite` file, in the steps of `hornbill.tf.bundler`."""
+
+import shutil
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from hornbill.bundle import Bundle, Facts, Manifest
+from hornbill.engines.litert import Reference
+from hornbill.errors import OptionError
+from hornbill.options import Options
+from hornbill.probe import save_probes
+from hornbill.probing import examine
+from hornbill.signature import Arrays, Signature, TensorSpec
+from hornbill.sources import Source
+
+
+class LiteBundler:
+    def __init__(self, folder: Path, threads: int) -> None:
+        self._bundle, self._threads = Bundle(folder), threads
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self._bundle.folder, self._threads)
+
+    def read(self, source: Source, options: Options) -> None:
+        if options.inputs or options.outputs:
+            raise OptionError(
+                "A .tflite file keeps no inner tensors, so it takes neither inputs nor outputs. "
+                "Leave them out, or load the model that it was converted from."
+            )
+        self._bundle.folder.mkdir()
+        shutil.copyfile(source.path, self._bundle.tflite)
+        signatures = self._reference.signatures
+        facts = Facts(stateful="ASSIGN_VARIABLE" in self._reference.operations)
+        self._bundle.write_manifest(
+            Manifest(
+                "TFLite",
+                "a TensorFlow Lite converter",
+                {name: replace(item, binding=True) for name, item in signatures.items()},
+                dict.fromkeys(signatures, facts),
+                {name: _signature_def(item) for name, item in signatures.items()},
+            )
+        )
+
+    def study(self, name: str, convert: bool) -> tuple[Signature, Facts]:
+        signature, facts = self._bundle.manifest.signatures[name], self._bundle.manifest.facts[name]
+        if facts.stateful:
+            return signature, replace(facts, unconverted="the model keeps state between calls")
+        findings = examine(signature, partial(self.run, name), {})
+        why = findings.doubt
+        if signature.has_strings:
+            why = "strings are left to the reference"
+        elif findings.probes:
+            save_probes(self._bundle.probes_path(name), findings.probes)
+        facts = Facts(random=findings.random, unconverted=why)
+        return replace(signature, rowwise=findings.rowwise), facts
+
+    def run(self, name: str, feed: Arrays) -> Arrays:
+        return self._reference.run(name, feed)
+
+
+def _signature_def(signature: Signature) -> dict[str, Any]:
+    """What TensorFlow Serving's metadata would say of it."""
+    return {
+        "inputs": {name: _tensor_info(name, spec) for name, spec in signature.inputs.items()},
+        "outputs": {name: _tensor_info(name, spec) for name, spec in signature.outputs.items()},
+        "method_name": "tensorflow/serving/predict",
+        "defaults": {},
+    }
+
+
+def _tensor_info(name: str, spec: TensorSpec) -> dict[str, Any]:
+    kinds = {"float16": "half", "float32": "float", "float64": "double", "object": "string"}
+    sizes = [{"size": str(-1 if size is None else size), "name": ""} for size in spec.shape or ()]
+    return {
+        "name": f"{name}:0",
+        "dtype": f"DT_{kinds.get(spec.dtype.name, spec.dtype.name).upper()}",
+        "tensor_shape": {"dim": sizes, "unknown_rank": False},
+    }

@@ -1,0 +1,27 @@
+"""Each era's files get the answers that their own release gave."""
+
+import pytest
+
+from hornbill.bundle import Bundle
+from hornbill.options import Options
+from hornbill.sources import identify
+from hornbill.tf.bundler import Bundler
+from tests.cases import FIXTURES, Case
+
+NAMES = sorted(path.parent.name for path in FIXTURES.glob("*/case.json"))
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if "tflite" not in name])
+def test_a_file_answers_as_its_own_release_did(name, tmp_path):
+    case, bundler = Case(name), Bundler(tmp_path / "bundle", 1)
+    bundler.read(identify(case.model), Options(**case.options))
+    signatures = Bundle(tmp_path / "bundle").manifest.signatures
+    signature = signatures[case.facts.get("signature") or "serving_default"]
+
+    def predict(feed):
+        # With one input or output its name is free: old files don't always record one.
+        given = feed if len(feed) > 1 else feed.popitem()[1]
+        answer = bundler.run(signature.name, signature.judge(given)[0])
+        return answer if len(answer) > 1 else answer.popitem()[1]
+
+    case.check(predict)
