@@ -95,6 +95,13 @@ def test_an_architecture_finds_the_weights_packed_with_it(tmp_path):
     assert (found.path.name, found.weights.name) == ("net.json", "w.h5")
 
 
+def test_a_folder_with_one_model_among_other_files_is_that_model(tmp_path):
+    for name in ("net.h5", "net.weights.h5"):
+        shutil.copy(Case("k21-lstm-h5").model, tmp_path / name)
+    (tmp_path / "labels.txt").write_text("cat")
+    assert identify(tmp_path).path.name == "net.h5"
+
+
 def test_a_folder_of_several_models_lists_them(tmp_path):
     for name in ("a.tflite", "b.tflite"):
         shutil.copy(LITE.model, tmp_path / name)

@@ -5,6 +5,7 @@ This needs no TensorFlow, so a cached load stays quick and a wrong file is refus
 
 import re
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -13,6 +14,8 @@ from hornbill.errors import ModelError
 
 _CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
 _CLUTTER = re.compile(r"\..*|__MACOSX")
+_FOLDER_DEPTH = 4
+_GRAPH_SUFFIXES = (".pb", ".pbtxt")
 _NOT_MODELS = {
     rb"version https://git-lfs": (
         "a Git LFS pointer, which stands in for the real file",
@@ -80,6 +83,8 @@ def identify(path: Path) -> Source:
         return Source(Kind.GRAPH, path.parent)
     if not path.exists() and companions(path):
         return Source(Kind.GRAPH, path)
+    if path.exists() and not path.is_file():  # a pipe would block for ever
+        raise ModelError(f"Expected a file or a folder; {path} is neither. Save the model to one.")
     with path.open("rb") as file:
         head = file.read(4096)
     for pattern, (what, advice) in _NOT_MODELS.items():
@@ -129,31 +134,40 @@ def _is_keras(names: list[str]) -> bool:
     return {"config.json", "metadata.json"} <= set(names)
 
 
-def _identify_folder(folder: Path) -> Source:
-    """A folder that is a model, or that holds exactly one."""
+def is_model_folder(folder: Path) -> bool:
+    """Whether the folder's own files together make a model."""
+    names = [item.name for item in folder.iterdir()]
+    graph = any(name.startswith("saved_model.pb") or name.endswith(".meta") for name in names)
+    return graph or _is_keras(names)
+
+
+def models_in(folder: Path, depth: int = _FOLDER_DEPTH) -> list[Source]:
+    """The models in a folder and in the `depth` levels under it. Other files are passed over."""
+    if is_model_folder(folder):
+        keras = _is_keras([item.name for item in folder.iterdir()])
+        return [Source(Kind.KERAS if keras else Kind.GRAPH, folder)]
     items = sorted(item for item in folder.iterdir() if not _CLUTTER.fullmatch(item.name))
-    names = [item.name for item in items]
-    if _is_keras(names):
-        return Source(Kind.KERAS, folder)
-    if any(name.startswith("saved_model.pb") or name.endswith(".meta") for name in names):
-        return Source(Kind.GRAPH, folder)
-    found, refusals = [], []
-    for item in items:
-        try:
-            source = identify(item)
-        except ModelError as refusal:
-            refusals.append(refusal)
-            continue
-        # Any file may be a graph, so among others only its name can speak for it.
-        if source.kind is not Kind.GRAPH or item.is_dir() or item.suffix in (".pb", ".pbtxt"):
-            found.append(source)
-    by_kind = {source.kind: source.path for source in found}
-    if len(found) == 2 and by_kind.keys() == {Kind.ARCHITECTURE, Kind.HDF5}:
-        return Source(Kind.ARCHITECTURE, by_kind[Kind.ARCHITECTURE], by_kind[Kind.HDF5])
+    found = []
+    for file in filter(Path.is_file, items):
+        with suppress(ModelError):
+            # Any file may be a graph, so among others only its name can speak for it.
+            if (source := identify(file)).kind is not Kind.GRAPH or file.suffix in _GRAPH_SUFFIXES:
+                found.append(source)
+    paths = {source.kind: source.path for source in found}
+    if len(found) == 2 and paths.keys() == {Kind.ARCHITECTURE, Kind.HDF5}:
+        found = [Source(Kind.ARCHITECTURE, paths[Kind.ARCHITECTURE], paths[Kind.HDF5])]
+    found = [source for source in found if not source.path.name.endswith(".weights.h5")]
+    for child in filter(Path.is_dir, items if depth else ()):
+        found += models_in(child, depth - 1)
+    return found
+
+
+def _identify_folder(folder: Path) -> Source:
+    found = models_in(folder)
     if len(found) == 1:
         return found[0]
-    if len(items) == len(refusals) == 1:
-        raise refusals[0]
+    if not found and len(items := list(folder.iterdir())) == 1:
+        return identify(items[0])  # which has a better error to give, or is a graph after all
     held = ", ".join(str(source.path.relative_to(folder)) for source in found[:20])
     raise ModelError(
         f"Expected one Keras or TensorFlow model in {folder.name}; it holds "

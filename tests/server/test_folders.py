@@ -7,7 +7,7 @@ from hornbill.server.folders import discover, locate
 def lay_out(root, files):
     for file in files.split():
         (root / file).parent.mkdir(parents=True, exist_ok=True)
-        (root / file).touch()
+        (root / file).write_bytes(b"\x89HDF\r\n" if file.endswith(("h5", "keras")) else b"\x08")
 
 
 @pytest.mark.parametrize(
@@ -15,9 +15,9 @@ def lay_out(root, files):
     [
         ("pets.h5", "pets.h5", [("pets", 1, "pets.h5")]),
         ("v1.2/saved_model.pb v1.2/7/x", "v1.2", [("v1.2", 1, "v1.2")]),
-        ("a.keras/model.weights.h5", "a.keras", [("a", 1, "a.keras")]),
+        ("a.keras/config.json a.keras/metadata.json", "a.keras", [("a", 1, "a.keras")]),
         ("m/9/saved_model.pb m/0010/saved_model.pb m/tmp11/x m/12", "m", [("m", 10, "m/0010")]),
-        ("m/2/net.h5 m/2/net.weights.h5 m/2/notes.txt", "m", [("m", 2, "m/2/net.h5")]),
+        ("m/2/net.h5 m/2/net.weights.h5 m/2/notes.txt", "m", [("m", 2, "m/2")]),
         ("m/2/a.h5 m/2/b.h5", "m", [("m", 2, "m/2")]),
         (
             "all/a/3/saved_model.pb all/b.keras all/c/saved_model.pb all/.d.h5 all/docs/x all/x.md",

@@ -1,14 +1,11 @@
-"""Finding models and their versions on disk, by the names of files alone."""
+"""Finding models and their versions on disk."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from hornbill.errors import ModelError
-
-_MODEL_SUFFIXES = (".keras", ".h5", ".hdf5")
-# A folder that holds one of these is a model: a SavedModel, or an unzipped `.keras` file.
-_MODEL_MARKS = ("saved_model.pb", "saved_model.pbtxt", "model.weights.h5")
+from hornbill.sources import companions, is_model_folder, models_in
 
 
 @dataclass(frozen=True)
@@ -22,18 +19,27 @@ class Source:
 
 def discover(path: Path) -> list[Source]:
     """What to serve from a model, a folder of numbered versions, or a folder of those."""
-    if not path.exists():
-        raise ModelError(f"There is no file or folder at {str(path)!r}.")
-    if path.is_file():
-        return [Source(path.stem, 1, path)]
-    if source := _source(path):
+    if not path.is_dir():
+        if not companions(path):
+            raise ModelError(f"There is no file or folder at {str(path)!r}.")
+        return [Source(_name(path), 1, path)]
+    if source := _versioned(path):
         return [source]
-    if sources := [source for child in _children(path) if (source := _source(child))]:
-        return sources
-    raise ModelError(
-        f"Found no model in {str(path)!r}. Expected a SavedModel, numbered version folders "
-        f"such as '1', or files that end in {', '.join(_MODEL_SUFFIXES)}."
-    )
+    sources = [
+        Source(_name(path), 1, path) if found.weights else Source(_name(found.path), 1, found.path)
+        for found in models_in(path, depth=0)
+    ]
+    for child in filter(Path.is_dir, sorted(path.glob("[!.]*"))):
+        if source := _versioned(child):
+            sources.append(source)
+        elif len(models_in(child, depth=0)) == 1:
+            sources.append(Source(_name(child), 1, child))
+    if not sources:
+        raise ModelError(
+            f"Found no model in {str(path)!r}. Expected a SavedModel, model files, or numbered "
+            "version folders such as '1'."
+        )
+    return sorted(sources, key=lambda source: source.name)
 
 
 def locate(path: Path) -> Source:
@@ -47,31 +53,19 @@ def locate(path: Path) -> Source:
     return sources[0]
 
 
-def _source(path: Path) -> Source | None:
-    named = Path(os.path.abspath(path))  # noqa: PTH100 (`resolve` would rename a link)
-    name = named.stem if named.suffix.lower() in _MODEL_SUFFIXES else named.name
-    if _is_model(path):
-        return Source(name, 1, path)
-    folders = [child for child in _children(path) if child.is_dir() and child.name.isdecimal()]
-    if not folders:
+def _versioned(folder: Path) -> Source | None:
+    """A folder that is a model, or the highest of its numbered versions."""
+    if is_model_folder(folder):
+        return Source(_name(folder), 1, folder)
+    versions = [child for child in folder.iterdir() if child.is_dir() and child.name.isdecimal()]
+    if not versions:
         return None
-    highest = max(folders, key=lambda folder: int(folder.name))
-    return Source(name, int(highest.name), _model_in(highest))
+    highest = max(versions, key=lambda version: int(version.name))
+    return Source(_name(folder), int(highest.name), highest)
 
 
-def _model_in(version: Path) -> Path:
-    """The one model in a version's folder; else the folder, for `load` to open or refuse."""
-    if _is_model(version):
-        return version
-    models = [child for child in _children(version) if _is_model(child)]
-    return models[0] if len(models) == 1 else version
-
-
-def _is_model(path: Path) -> bool:
+def _name(path: Path) -> str:
+    named = Path(os.path.abspath(path))  # noqa: PTH100 (`resolve` would rename a link)
     if path.is_dir():
-        return any((path / mark).is_file() for mark in _MODEL_MARKS)
-    return path.suffix.lower() in _MODEL_SUFFIXES and not path.name.endswith(".weights.h5")
-
-
-def _children(path: Path) -> list[Path]:
-    return sorted(path.glob("[!.]*"))
+        return named.name.removesuffix(".keras")
+    return named.stem.removesuffix(".tar").removesuffix(".ckpt")

@@ -46,7 +46,9 @@ def forget_state(model: Any) -> None:
 
 def _contents(source: Source, options: Options) -> Saved:
     if source.kind is Kind.ARCHITECTURE:
-        return architecture.read_model(source.path, options.weights or source.weights, options.trust)
+        return architecture.read_model(
+            source.path, options.weights or source.weights, options.trust
+        )
     container = archive if source.kind is Kind.KERAS else hdf5
     saved: Saved = container.read_model(source.path, options.trust)
     return saved

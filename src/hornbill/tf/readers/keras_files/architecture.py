@@ -18,6 +18,8 @@ def read_model(path: Path, weights: Path | None, trust: bool) -> Saved:
     with h5py.File(weights) as file:
         arrays = hdf5.layer_weights(file)
         era = hdf5.era_of(
-            config.get("keras_version"), config.get("backend") or hdf5.attribute(file, "backend"), arrays
+            config.get("keras_version"),
+            config.get("backend") or hdf5.attribute(file, "backend"),
+            arrays,
         )
     return Saved("Keras architecture and weights", era, config, arrays)

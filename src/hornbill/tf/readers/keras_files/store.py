@@ -123,7 +123,9 @@ def _attribute(layer: Any, name: str) -> Any:
 
 def _own_weights(layer: Any) -> list[Any]:
     own = [*getattr(layer, "_trainable_weights", ()), *getattr(layer, "_non_trainable_weights", ())]
-    own += getattr(layer, "_trainable_variables", []) + getattr(layer, "_non_trainable_variables", [])
+    own += getattr(layer, "_trainable_variables", []) + getattr(
+        layer, "_non_trainable_variables", []
+    )
     return [weight for weight in own if hasattr(weight, "assign")]
 
 

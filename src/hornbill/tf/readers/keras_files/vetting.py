@@ -6,7 +6,9 @@ from typing import Any
 from hornbill.tf.readers.keras_files.saved import Config, Saved
 
 
-def vet(saved: Saved, keras: Any, known: Collection[str], custom: Collection[str], trust: bool) -> Saved:
+def vet(
+    saved: Saved, keras: Any, known: Collection[str], custom: Collection[str], trust: bool
+) -> Saved:
     return saved
 
 
