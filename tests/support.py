@@ -27,7 +27,7 @@ def run_script(source, *arguments, **environment):
         env={**os.environ, **environment},
         check=False,
     )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout.strip()
 
 
