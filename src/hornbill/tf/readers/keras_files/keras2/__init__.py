@@ -1,0 +1,34 @@
+"""Keras 2 and tf.keras models, rebuilt on tf_keras with the meaning that they had when saved."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tf_keras
+
+from hornbill.tf import lambdas
+from hornbill.tf.readers.keras_files import keras1
+from hornbill.tf.readers.keras_files.keras2 import applications, op_layers, rules, weights
+from hornbill.tf.readers.keras_files.keras2.builder import Builder, stock_layers
+from hornbill.tf.readers.keras_files.keras2.entries import rewrite
+from hornbill.tf.readers.keras_files.keras2.networks import layer_entries
+from hornbill.tf.readers.keras_files.saved import Saved, Store
+
+OBJECTS: dict[str, Any] = {**applications.OBJECTS, **rules.RENAMED, **keras1.LAYERS}
+"""The classes and functions that a file may name, beyond tf_keras's own."""
+
+
+def build(saved: Saved, custom: Mapping[str, Any], trust: bool) -> Any:
+    """The model, with its weights loaded unless they are a `Store`."""
+    stock = stock_layers()
+    # Naming a stock class, as old instructions often asked, must not switch its rules off.
+    own = {name: value for name, value in custom.items() if stock.get(name) is not value}
+    supplied = {**stock, **OBJECTS}
+    supplied |= rules.classes(saved.era, supplied) | op_layers.classes(trust)
+    supplied["Lambda"] = lambdas.layer_class(tf_keras, saved.era, custom, trust)
+    arrays = {} if isinstance(saved.weights, Store) else saved.weights
+    entry = rewrite(saved.config, saved.era, supplied, own, arrays)
+    with lambdas.unwrapped():
+        model = Builder(supplied, own).model(entry)
+    if not isinstance(saved.weights, Store):
+        weights.load(model, arrays, [layer["name"] for layer in layer_entries(entry)])
+    return model

@@ -1,0 +1,197 @@
+"""Layers and models from plain entries.
+
+tf_keras's own builder makes the layers that only a loss uses, loops for ever on a graph with a
+cycle, and numbers a nested model's calls in its own era's way.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import tensorflow as tf
+import tf_keras
+from tf_keras.src.layers import serialization
+
+from hornbill.errors import ModelError
+from hornbill.tf import lambdas
+from hornbill.tf.readers.keras_files.keras2.entries import decode, is_entry
+from hornbill.tf.readers.keras_files.keras2.networks import KINDS
+from hornbill.tf.readers.keras_files.saved import Config
+
+_CONSTANT = "_CONSTANT_VALUE"
+_Call = tuple[str, int]
+"""A layer's name, and which of its calls."""
+
+
+def stock_layers() -> dict[str, Any]:
+    serialization.populate_deserializable_objects()
+    objects = serialization.LOCAL.ALL_OBJECTS
+    return {name: value for name, value in objects.items() if inspect.isclass(value)}
+
+
+class Builder:
+    def __init__(self, supplied: Mapping[str, Any], custom: Mapping[str, Any]) -> None:
+        makers = {"Sequential": self._sequential, "Model": self._graph, "Functional": self._graph}
+        networks = {
+            kind: type(kind, (), {"from_config": staticmethod(make)})
+            for kind, make in makers.items()
+        }
+        self._objects = {**supplied, **networks, **custom}
+        self._custom = custom
+        self._shared: dict[Any, Any] = {}
+
+    def model(self, entry: Config) -> Any:
+        # The scope serves activations, and custom layers that build layers of their own.
+        with tf_keras.utils.custom_object_scope(self._objects):
+            model = self._layer(entry)
+            shape = decode(entry.get("build_config", {})).get("input_shape")
+            if shape and not getattr(model, "inputs", None):  # a subclass of Model
+                with _blame(model.name):
+                    inputs = tf_keras.Input(batch_shape=shape, name="input_1")
+                    model(inputs)
+                model.inputs = [inputs]
+        return model
+
+    def _layer(self, entry: Config) -> Any:
+        identity = entry.get("shared_object_id")
+        if identity is None or identity not in self._shared:
+            with _blame(entry.get("name") or entry["config"].get("name")):
+                self._shared[identity] = self._new(entry["class_name"], dict(entry["config"]))
+        layer = self._shared[identity]
+        if not re.fullmatch(r"[A-Za-z0-9.][\w./>-]*", layer.name, re.ASCII):
+            layer._name_scope = lambda: "layer"  # TensorFlow takes fewer names than Theano did
+        return layer
+
+    def _new(self, name: str, config: Config) -> Any:
+        cls = self._objects.get(name) or tf_keras.saving.get_registered_object(name)
+        if cls is None:
+            raise ModelError(f"The layer class {name!r} is unknown. Pass it in custom_objects.")
+        inner = [key for key in ("layer", "backward_layer", "cell") if is_entry(config.get(key))]
+        if inner and name not in self._custom:  # built here, so that a shared layer stays shared
+            constants = config.pop("num_constants", 0)
+            layer = cls(**config | {key: self._layer(config[key]) for key in inner})
+            layer._num_constants = constants
+            return layer
+        if "custom_objects" in inspect.signature(cls.from_config).parameters:
+            return cls.from_config(config, custom_objects=dict(self._objects))
+        return cls.from_config(config)
+
+    def _sequential(self, config: Config) -> Any:
+        model = tf_keras.Sequential(name=config["name"])
+        for entry in config["layers"]:
+            layer = self._layer(entry)
+            with _blame(layer.name):
+                model.add(layer)
+        return model
+
+    def _graph(self, config: Config) -> Any:
+        entries = {entry["name"]: entry for entry in config["layers"]}
+        calls = _calls(config, entries)
+        layers: dict[str, Any] = {}
+        results: dict[_Call, list[Any]] = {}
+
+        def tensor(name: str, call: int, index: Any) -> Any:
+            if name == _CONSTANT:
+                return tf.constant(index) if isinstance(index, list) else index
+            return results[name, call][index]
+
+        for (name, number), node in calls.items():
+            if name not in layers:
+                layers[name] = self._layer(entries[name])
+                layers[name]._name = name
+            layer = layers[name]
+            with _blame(name):
+                if node is None:
+                    output = layer.output
+                else:
+                    inputs = _resolve(node, entries, tensor)
+                    keeps_lists = getattr(layer, "_preserve_input_structure_in_config", False)
+                    if not keeps_lists and isinstance(inputs, list) and len(inputs) == 1:
+                        (inputs,) = inputs
+                    output = layer(inputs, **_resolve(_keywords(node, entries), entries, tensor))
+            results[name, number] = tf.nest.flatten(output)
+        ends = (_resolve(config[key], entries, tensor) for key in ("input_layers", "output_layers"))
+        return tf_keras.Model(*ends, name=config.get("name"))
+
+
+def _calls(config: Config, entries: Mapping[str, Config]) -> dict[_Call, Any]:
+    """The arguments of each call that the outputs need, in an order that can be run."""
+    ends = [config["input_layers"], config["output_layers"]]
+    nodes = {name: decode(entry.get("inbound_nodes", [])) for name, entry in entries.items()}
+    mentioned = set(_sources([ends, list(nodes.values())], entries))
+    needed: dict[_Call, Any] = {}
+    pending = list(_sources(ends, entries))
+    while pending:
+        name, number = call = pending.pop()
+        if call in needed:
+            continue
+        # Most eras count a nested model's own graph as its call 0, and don't list it.
+        is_model = entries[name]["class_name"] in KINDS or "layers" in entries[name]["config"]
+        number -= is_model and (name, 0) not in mentioned
+        if entries[name]["class_name"] == "InputLayer":
+            needed[call] = None
+        elif 0 <= number < len(nodes[name]):
+            needed[call] = nodes[name][number]
+            pending += _sources(needed[call], entries)
+        else:
+            raise ModelError(f"The model is damaged: it uses a call of {name!r} that it lacks.")
+    sorter = TopologicalSorter({call: _sources(node, entries) for call, node in needed.items()})
+    try:
+        return {call: needed[call] for call in sorter.static_order()}
+    except CycleError as error:
+        raise ModelError(
+            f"The model is damaged: layer {error.args[1][0][0]!r} depends on its own output."
+        ) from None
+
+
+def _is_reference(value: Any, entries: Mapping[str, Config]) -> bool:
+    """`[layer, call, output]`, perhaps followed by the keywords of the call that takes it."""
+    match value:
+        case [str(name), int(), _, *rest] if len(rest) <= 1:
+            return name == _CONSTANT or name in entries
+    return False
+
+
+def _references(value: Any, entries: Mapping[str, Config]) -> Iterator[Any]:
+    if _is_reference(value, entries):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _references(item, entries)
+
+
+def _sources(value: Any, entries: Mapping[str, Config]) -> Iterator[_Call]:
+    for name, call, _, *keywords in _references(value, entries):
+        if name != _CONSTANT:
+            yield name, call
+        yield from _sources(keywords, entries)
+
+
+def _keywords(node: Any, entries: Mapping[str, Config]) -> Config:
+    """Each of a call's inputs repeats them."""
+    return next((item[3] for item in _references(node, entries) if item[3:] and item[3]), {})
+
+
+def _resolve(value: Any, entries: Mapping[str, Config], tensor: Callable[..., Any]) -> Any:
+    if _is_reference(value, entries):
+        return tensor(*value[:3])
+    if isinstance(value, dict):
+        return {key: _resolve(item, entries, tensor) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_resolve(item, entries, tensor) for item in value)
+    return value
+
+
+@contextmanager
+def _blame(layer: str | None) -> Iterator[None]:
+    try:
+        with lambdas.unwrapped():
+            yield
+    except ModelError:
+        raise
+    except Exception as error:
+        reason = str(error).rpartition("Exception encountered: ")[2]
+        raise ModelError(f"Layer {layer!r} cannot be built as it was saved: {reason}") from error

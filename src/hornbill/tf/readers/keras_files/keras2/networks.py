@@ -1,0 +1,114 @@
+"""The configs of whole models: one form of Sequential, and no multi-GPU wrapper."""
+
+from typing import Any
+
+from hornbill.errors import ModelError
+from hornbill.tf.readers.keras_files.saved import Config, LayerWeights
+
+KINDS = ("Sequential", "Model", "Functional")
+
+# For a layer that can come first: how many axes its input has between the rows and the features,
+# and the axis of its first weight that counts the features.
+_FIRST_LAYERS = {
+    "Dense": (0, 0),
+    **dict.fromkeys(("SimpleRNN", "GRU", "LSTM", "CuDNNGRU", "CuDNNLSTM", "Bidirectional"), (1, 0)),
+    **{f"Conv{rank}D": (rank, -2) for rank in (1, 2, 3)},
+}
+
+
+def layer_entries(model: Config) -> list[Config]:
+    """The layers of a model's entry, each with its name."""
+    config = model["config"]
+    layers = config if isinstance(config, list) else config.get("layers", [])
+    return [{"name": _name(layer), **layer} for layer in layers if isinstance(layer, dict)]
+
+
+def tidy(model: Config) -> Config:
+    if model["class_name"] != "Sequential":
+        return {**model, "config": _single_device(model["config"])}
+    config = {} if isinstance(model["config"], list) else model["config"]
+    layers = layer_entries(model)
+    if layers and layers[0]["class_name"] != "InputLayer" and (recorded := _recorded_input(model)):
+        layers.insert(0, _input_layer(layers[0], *recorded))
+    return {**model, "config": {"name": config.get("name", model.get("name")), "layers": layers}}
+
+
+def with_input(model: Config, weights: LayerWeights) -> Config:
+    """A Sequential that learned its input's shape from data may have saved it only in weights."""
+    if model["class_name"] != "Sequential" or _recorded_input(model):
+        return model
+    layers = layer_entries(model)
+    kernel = next((array for arrays in weights.values() for array in arrays.values()), None)
+    if not layers or layers[0]["class_name"] not in _FIRST_LAYERS or kernel is None:
+        raise ModelError(
+            "A model must record its input shape, and this Sequential was saved without. "
+            "Save it again with an Input layer in front."
+        )
+    free, axis = _FIRST_LAYERS[layers[0]["class_name"]]
+    shape: list[int | None] = [None] * (1 + free)
+    channels_first = layers[0]["config"].get("data_format") == "channels_first"
+    shape.insert(1 if channels_first else len(shape), kernel.shape[axis])
+    layers.insert(0, _input_layer(layers[0], shape, None))
+    return {**model, "config": {"name": _name(model), "layers": layers}}
+
+
+def _name(entry: Config) -> str | None:
+    config = entry.get("config")
+    return config.get("name") if isinstance(config, dict) else None
+
+
+def _recorded_input(entry: Config) -> tuple[Any, Any] | None:
+    """The shape and dtype that a layer, or the first layer of a model, says that it takes."""
+    config = entry["config"] if isinstance(entry["config"], dict) else {}
+    if config.get("batch_input_shape"):
+        dtype = config.get("dtype")
+        return config["batch_input_shape"], dtype if isinstance(dtype, str) else None
+    layers = layer_entries(entry) if entry["class_name"] in KINDS else []
+    if layers and (recorded := _recorded_input(layers[0])):
+        return recorded
+    shape = config.get("build_input_shape") or entry.get("build_config", {}).get("input_shape")
+    shape = shape.get("items") if isinstance(shape, dict) else shape
+    is_one_shape = shape and all(size is None or isinstance(size, int) for size in shape)
+    return (shape, None) if is_one_shape else None
+
+
+def _input_layer(first: Config, shape: Any, dtype: str | None) -> Config:
+    name = f"{first['name']}_input"
+    config = {"name": name, "batch_input_shape": shape, "dtype": dtype}
+    return {"class_name": "InputLayer", "config": config, "name": name}
+
+
+def _single_device(config: Config) -> Config:
+    """Undo `multi_gpu_model`, which slices the rows, calls one model on each part and joins them.
+
+    The inputs and outputs keep their names.
+    """
+    inputs, slices, joins, others = list[Config](), list[Config](), list[Config](), list[Config]()
+    for layer in config["layers"]:
+        match layer:
+            case {"class_name": "InputLayer"}:
+                inputs.append(layer)
+            case {"class_name": "Lambda", "config": {"arguments": {"parts": _} as arguments}} if (
+                set(arguments) in ({"i", "parts"}, {"idx", "parts"})
+            ):
+                slices.append(layer)
+            case {"class_name": "Concatenate", "config": {"axis": 0}}:
+                joins.append(layer)
+            case _:
+                others.append(layer)
+    if not (slices and joins and len(others) == 1 and others[0]["class_name"] in KINDS):
+        return config
+    sliced = {layer["name"]: layer["inbound_nodes"][0][0] for layer in slices}
+    call = [sliced.get(source[0]) for source in others[0]["inbound_nodes"][0]]
+    if None in call:
+        return config
+    outputs = [
+        {
+            "class_name": "Activation",
+            "name": join["name"],
+            "config": {"name": join["name"], "activation": "linear"},
+            "inbound_nodes": [join["inbound_nodes"][0][:1]],
+        }
+        for join in joins
+    ]
+    return {**config, "layers": [*inputs, {**others[0], "inbound_nodes": [call]}, *outputs]}
