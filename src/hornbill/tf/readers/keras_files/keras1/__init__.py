@@ -1,13 +1,49 @@
-"""Keras 1 and Theano files, rewritten as Keras 2.0 on TensorFlow would have saved them."""
+"""Keras 1 and Theano files, rewritten as Keras 2.0 on TensorFlow would have saved them.
 
-from hornbill.tf.readers.keras_files.saved import Saved
+| Module | Its job |
+|---|---|
+| `oldest` | Keras 0.3's configs, as Keras 1 would write them |
+| `graphs` | A Sequential model, and the branches that it merges, as a graph |
+| `weights` | Which array belongs to which layer |
+| `rules`, `merges` | The rewrite of each layer |
+| `theano` | How Theano flipped and padded |
+| `layers`, `windows` | What tf.keras has no layer for |
+"""
 
-LAYERS: dict[str, type] = {}
+import copy
+from dataclasses import replace
+
+from hornbill.errors import ModelError
+from hornbill.tf.readers.keras_files.keras1 import layers, merges, oldest, rules, theano, weights, windows
+from hornbill.tf.readers.keras_files.keras1.graphs import as_graphs, walk
+from hornbill.tf.readers.keras_files.saved import Saved, Store
+
+__all__ = ["LAYERS", "from_theano", "upgrade"]
+
+LAYERS: dict[str, type] = layers.LAYERS | windows.LAYERS
+"""The layers that a rewritten config may name, beyond those of tf.keras."""
 
 
 def upgrade(saved: Saved) -> Saved:
-    return saved
+    """Takes any file from before Keras 2.2. From 2.0 on, only the Merge layer needs rewriting."""
+    era, groups = saved.era, saved.weights
+    if isinstance(groups, Store):
+        raise ModelError(f"Expected weights that {era} saved; these are from Keras 2.13 or later.")
+    model = copy.deepcopy(saved.config)
+    if "class_name" not in model:
+        model, groups = oldest.upgrade(model, groups)
+    model = as_graphs(model, era, list(groups))
+    if era.keras < (2,):
+        tree = weights.deal(model, groups, era)
+        rules.rewrite(tree, era)
+        groups = weights.gather(tree)
+    merges.rewrite(list(walk(model)), era)
+    return replace(saved, config=model, weights=groups)
 
 
 def from_theano(saved: Saved) -> Saved:
-    return saved
+    """Takes a file in the dialect of Keras 2, and keeps the meaning that Theano gave it."""
+    model = copy.deepcopy(saved.config)
+    for spec in walk(model):
+        theano.rewrite(spec, saved.era)
+    return replace(saved, config=model)

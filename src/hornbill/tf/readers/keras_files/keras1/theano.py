@@ -1,0 +1,32 @@
+"""What Theano did otherwise than TensorFlow, under Keras 1 and Keras 2 alike.
+
+It flipped the kernel of a convolution. For `same` it padded each start by an amount that depends
+on the window alone, where TensorFlow's depends on the stride and input too, and favours the end.
+"""
+
+import re
+
+from hornbill.errors import ModelError
+from hornbill.tf.era import Era
+from hornbill.tf.readers.keras_files.saved import Config
+
+_FLIPPED = re.compile(r"Conv\dD(Transpose)?|ConvLSTM2D|Keras1Deconvolution")
+_PADDED = re.compile(r"(Separable|Depthwise)Conv\dD|(Max|Average)Pooling\dD")
+
+_PADDING_COUNTED = ((2, 0, 0), (2, 1, 6))
+"""From and before which release `same` average pooling, in 1-D and 2-D, counted the padding."""
+
+
+def rewrite(spec: Config, era: Era) -> None:
+    kind, config = spec["class_name"], spec["config"]
+    if _FLIPPED.fullmatch(kind) or (_PADDED.fullmatch(kind) and config.get("padding") != "valid"):
+        spec["class_name"] = f"Theano{kind.removeprefix('Keras1')}"
+    if kind in ("AveragePooling1D", "AveragePooling2D") and config.get("padding") == "same":
+        config["count_padding"] = _PADDING_COUNTED[0] <= era.keras < _PADDING_COUNTED[1]
+    if kind.endswith(("Transpose", "Deconvolution")) and spec["class_name"] != kind:
+        even = any(size % 2 == 0 for size in config["kernel_size"])
+        if even and config["padding"] == "same":
+            raise ModelError(
+                f"Layer {config['name']!r} transposes a convolution with 'same' padding and an even "
+                "kernel_size, which Keras on Theano cropped to the wrong size. Use an odd one."
+            )
