@@ -194,6 +194,18 @@ RULES = {
     }.items()
 }
 
+_WEIGHT_NAMES = {
+    "BatchNormalization": "gamma beta moving_mean moving_variance",
+    "Embedding": "embeddings",
+    "Highway": "kernel gate_kernel bias gate_bias",
+    "Keras1Normalization": "gamma beta",
+    "Keras1Softplus": "alpha beta",
+    "Keras1SReLU": "left left_slope width right_slope",
+    "PReLU": "alpha",
+    "SeparableConv2D": "depthwise_kernel pointwise_kernel bias",
+} | dict.fromkeys(("SimpleRNN", "GRU", "LSTM", "ConvLSTM2D"), "kernel recurrent_kernel bias")
+"""Where not `kernel bias`. Names place a nested model's arrays, whatever order its layers take."""
+
 
 def rewrite(tree: Layer, era: Era) -> None:
     """Lambda, Merge and users' own layers keep their configs and arrays."""
@@ -212,6 +224,9 @@ def _rewrite(layer: Layer, era: Era) -> None:
         layer.spec["class_name"] = rule.becomes
         for step in rule.steps:
             step(layer, era)
+        names = _WEIGHT_NAMES.get(layer.kind, "kernel bias").split()[: len(layer.arrays)]
+        if not layer.inner:
+            layer.labels = [f"{layer.name}/{name}:0" for name in names]
     if layer.kind == "Bidirectional":
         inner, half = layer.inner[0], len(layer.arrays) // 2
         forward = Layer(dict(inner.spec), [], layer.arrays[:half])
@@ -219,6 +234,9 @@ def _rewrite(layer: Layer, era: Era) -> None:
         _rewrite(forward, era)
         _rewrite(backward, era)
         layer.arrays = forward.arrays + backward.arrays
+        if forward.labels:
+            layer.labels = [f"forward_{label}" for label in forward.labels]
+            layer.labels += [f"backward_{label}" for label in backward.labels]
     else:
         for inner in layer.inner:
             _rewrite(inner, era)

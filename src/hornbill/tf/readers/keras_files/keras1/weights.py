@@ -41,6 +41,8 @@ class Layer:
     spec: Config
     inner: list["Layer"]
     arrays: list[Any] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    """The name of each array."""
     fixed: int = 0
     """How many of the last arrays training didn't change."""
 
@@ -89,6 +91,8 @@ def deal(model: Config, groups: LayerWeights, era: Era) -> Layer:
         leaves = list(_leaves(layer, True, era))
         if not _deal_by_name([leaf for leaf, _ in leaves], arrays):
             _deal_in_order(layer.name, leaves, arrays)
+        for leaf, _ in leaves:
+            leaf.arrays = [arrays[label] for label in leaf.labels]
     return tree
 
 
@@ -98,10 +102,13 @@ def gather(tree: Layer) -> LayerWeights:
     for layer in tree.inner:
         trained, fixed = [], []
         for leaf in layer.walk():
-            split = len(leaf.arrays) - leaf.fixed
-            trained += leaf.arrays[:split]
-            fixed += leaf.arrays[split:]
-        groups[layer.name] = {f"param_{n}": array for n, array in enumerate(trained + fixed)}
+            named = list(zip(leaf.labels, leaf.arrays, strict=True))
+            trained += named[: len(named) - leaf.fixed]
+            fixed += named[len(named) - leaf.fixed :]
+        group: Arrays = {}
+        for label, array in trained + fixed:  # two nested models may share a layer
+            group[f"{len(group)}/{label}" if label in group else label] = array
+        groups[layer.name] = group
     return groups
 
 
@@ -150,13 +157,13 @@ def _owner(weight: str, leaves: list[Layer]) -> Layer | None:
 
 def _deal_by_name(leaves: list[Layer], arrays: Arrays) -> bool:
     """Names outrank order, since a file doesn't record which nested models were frozen."""
-    held: dict[Layer | None, list[Any]] = {leaf: [] for leaf in [*leaves, None]}
-    for name, array in arrays.items():
-        held[_owner(name, leaves)].append(array)
+    held: dict[Layer | None, list[str]] = {leaf: [] for leaf in [*leaves, None]}
+    for name in arrays:
+        held[_owner(name, leaves)].append(name)
     if held[None] or any(len(held[leaf]) != count(leaf.spec) for leaf in leaves):
         return False
     for leaf in leaves:
-        leaf.arrays = held[leaf]
+        leaf.labels = held[leaf]
     return True
 
 
@@ -173,9 +180,9 @@ def _deal_in_order(group: str, leaves: list[tuple[Layer, bool]], arrays: Arrays)
             else:
                 trained = (2 if leaf.kind == "BatchNormalization" else total) * trainable
                 share = trained if first_half else total - trained
-            leaf.arrays += [arrays[name] for name in left[:share]]
+            leaf.labels += left[:share]
             del left[:share]
-    if left or any(count(leaf.spec) not in (None, len(leaf.arrays)) for leaf in layers):
+    if left or any(count(leaf.spec) not in (None, len(leaf.labels)) for leaf in layers):
         raise ModelError(
             f"The {len(arrays)} arrays saved for layer {group!r} don't fit its config. "
             "Pass the weights that were saved with this architecture."

@@ -42,7 +42,9 @@ class _Windowed(tf_keras.layers.Layer):  # type: ignore[misc]
     """Comes before a tf.keras layer among the bases of a class."""
 
     def __init__(self, padding: str = "valid", data_format: str | None = None, **rest: Any) -> None:
+        activation = tf_keras.activations.get(rest.pop("activation", None))
         super().__init__(**rest, padding="valid", data_format="channels_last")
+        self.finish = activation  # applied last, since softmax minds the order of the axes
         self.border, self.channels_first = padding, data_format == "channels_first"
 
     def margins(self) -> Margins:
@@ -61,9 +63,10 @@ class _Windowed(tf_keras.layers.Layer):  # type: ignore[misc]
 
     def call(self, x: Any) -> Any:
         if not self.channels_first:
-            return self.slide(x)
+            return self.finish(self.slide(x))
         axes = range(x.shape.rank)
-        return tf.transpose(self.slide(tf.transpose(x, self._last(axes))), self._first(axes))
+        y = self.slide(tf.transpose(x, self._last(axes)))
+        return self.finish(tf.transpose(y, self._first(axes)))
 
     def compute_output_shape(self, shape: Any) -> Any:
         return tf.TensorShape(self._first(self.sizes(self._last(shape))))
@@ -81,7 +84,7 @@ class _Convolution(_Windowed):
     def slide(self, x: Any) -> Any:
         x, kernel = _padded(x, self.margins()), _flipped(self.kernel)
         y = tf.nn.convolution(x, kernel, self.strides, "VALID", dilations=self.dilation_rate)
-        return self.activation(tf.nn.bias_add(y, self.bias) if self.use_bias else y)
+        return tf.nn.bias_add(y, self.bias) if self.use_bias else y
 
 
 class _Separable(_Windowed):
@@ -150,7 +153,7 @@ class _Transposed(_Windowed):
             added.append((0, max(start - excess, 0)))
             kept.append(slice(start, min(start - excess, 0) or None))
         y = tf.ensure_shape(_padded(y, added)[tuple(kept)], self.sizes(list(x.shape)))
-        return self.activation(tf.nn.bias_add(y, self.bias) if self.use_bias else y)
+        return tf.nn.bias_add(y, self.bias) if self.use_bias else y
 
 
 class TheanoDeconvolution(_Transposed, tf_keras.layers.Conv2DTranspose):  # type: ignore[misc]
