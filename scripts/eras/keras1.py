@@ -194,11 +194,12 @@ def nested():
     deep = chain(L.Dense(2, input_dim=2), L.Dense(2), L.Dense(2))
     inner = chain(L.Merge([deep, chain(L.Dense(2, input_dim=2))], mode="mul"), L.Dense(2))
     a, b = L.Input((2,), name="a"), L.Input((2,), name="b")
+    start = chain(L.Dense(2, input_dim=3))
     frame = chain(L.Dense(2, input_dim=2), L.BatchNormalization(), L.Dense(2))
     twice = L.Dense(2)
     branches = [
         models.Model([a, b], inner([a, b])),
-        chain(chain(L.Dense(2, input_dim=3)), twice, block),
+        chain(start, twice, block),
         chain(L.TimeDistributed(frame, input_shape=(4, 2)), L.GRU(2, consume_less="gpu"), twice),
     ]
     left = chain(L.Merge(branches, mode="concat"), L.Dense(2))
@@ -212,13 +213,13 @@ def oldest():
 
     picture = chain(
         convolutional.Convolution2D(2, 3, 2, border_mode="same", input_shape=(2, 4, 4)),
-        normalization.BatchNormalization(0.1, axis=1),
         advanced_activations.PReLU(),
         convolutional.MaxPooling2D(),
         core.Reshape((4, 2)),
     )
     text = chain(convolutional.Convolution1D(2, 2, input_shape=(5, 3)))
-    return chain(core.Merge([picture, text]), recurrent.LSTM(3), core.Highway(), core.Dense(2))
+    head = [recurrent.LSTM(3), normalization.BatchNormalization(0.1), core.Highway(), core.Dense(2)]
+    return chain(core.Merge([picture, text]), *head)
 
 
 def theano2():
@@ -233,7 +234,7 @@ def theano2():
             ("image", lambda x: L.TimeDistributed(L.Conv1D(2, 4, strides=2, **same))(x)),
             ("image", lambda x: L.Conv2DTranspose(3, 3, strides=2, **same)(x)),
             ("image", lambda x: L.Conv2DTranspose(3, (2, 3), strides=(3, 2), **first)(x)),
-            ("image", lambda x: L.SeparableConv2D(3, 2, depth_multiplier=2, **same)(x)),
+            ("image", lambda x: L.SeparableConv2D(3, 3, strides=2, depth_multiplier=2, **same)(x)),
             ("image", lambda x: L.DepthwiseConv2D(3, strides=2, depth_multiplier=2, **same)(x)),
             ("image", lambda x: L.DepthwiseConv2D(2)(x)),
             ("volume", lambda x: L.Conv3DTranspose(1, 2, strides=(1, 2, 1))(x)),

@@ -25,6 +25,8 @@ def children(spec: Config) -> list[Config]:
     kind, config = spec["class_name"], spec["config"]
     if kind in MODELS:
         return config if isinstance(config, list) else config["layers"]
+    if is_merge(spec):
+        return list(config.get("layers", []))
     return [config["layer"]] if kind in WRAPPERS else []
 
 
@@ -40,18 +42,19 @@ def is_merge(spec: Config) -> bool:
 
 def as_graphs(model: Config, era: Era, groups: list[str]) -> Config:
     """`model` with a graph for each Sequential: all of Keras 1's, and later those that merge."""
-    _Converter(era, groups).convert(model)
+    _Converter(model, era, groups).convert(model)
     return model
 
 
 class _Converter:
     """Supplies the names that a Sequential's config leaves out: its inputs' and its own."""
 
-    def __init__(self, era: Era, groups: list[str]) -> None:
+    def __init__(self, model: Config, era: Era, groups: list[str]) -> None:
         self.era = era
-        self.inputs: Counter[str] = Counter()
+        self.inputs = _input_names(model)
         self.models: dict[str, str] = {}
-        filed = [name for name in groups if re.fullmatch(r"sequential_\d+", name)]
+        taken = {spec.get("name") for spec in walk(model)}
+        filed = [n for n in groups if re.fullmatch(r"sequential_\d+", n) and n not in taken]
         self.unused = chain(filed, (f"unnamed_sequential_{n}" for n in count(1)))
 
     def convert(self, spec: Config) -> None:
@@ -79,11 +82,20 @@ class _Converter:
         return self.models[content]
 
     def input_name(self, first: Config) -> str:
-        if self.era.keras >= (2,):
-            return f"{self.name(first)}_input"
-        prefix = f"{first['class_name'].lower()}_input"
-        self.inputs[prefix] += 1
-        return f"{prefix}_{self.inputs[prefix]}"
+        name = self.name(first)
+        return self.inputs.get(name, f"{name}_input") if self.era.keras < (2,) else f"{name}_input"
+
+
+def _input_names(model: Config) -> dict[str, str]:
+    """By first layer, the names that Keras 1 makes up when it loads the model in a new process."""
+    names: dict[str, str] = {}
+    seen: Counter[str] = Counter()
+    for first in (children(spec)[0] for spec in walk(model) if spec["class_name"] == "Sequential"):
+        kind = first["class_name"]
+        if kind not in (*MODELS, "Merge", "InputLayer") and first["config"]["name"] not in names:
+            seen[kind] += 1
+            names[first["config"]["name"]] = f"{kind.lower()}_input_{seen[kind]}"
+    return names
 
 
 class _Graph:

@@ -18,6 +18,8 @@ def rewrite(specs: list[Config], era: Era) -> None:
         name = spec["config"]["name"]
         spec["class_name"], settings = _replacement(spec["config"], era, masked)
         spec["config"] = {"name": name} | settings
+        # Keras 2 noted the masks among the arguments of the call, though they flow by themselves.
+        spec["inbound_nodes"] = [[tensor[:3] for tensor in call] for call in spec["inbound_nodes"]]
 
 
 def _replacement(merge: Config, era: Era, masked: bool) -> tuple[str, Config]:

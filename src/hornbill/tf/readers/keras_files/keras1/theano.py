@@ -12,8 +12,9 @@ from hornbill.tf.readers.keras_files.saved import Config
 
 _FLIPPED = re.compile(r"Conv\dD(Transpose)?|ConvLSTM2D|Keras1Deconvolution")
 _PADDED = re.compile(r"(Separable|Depthwise)Conv\dD|(Max|Average)Pooling\dD")
+_MISCROPPED = re.compile(r"(Separable|Depthwise)Conv\dD|Conv\dDTranspose|Keras1Deconvolution")
 
-_PADDING_COUNTED = ((2, 0, 0), (2, 1, 6))
+_PADDING_COUNTED = ((2, 0, 4), (2, 1, 5))
 """From and before which release `same` average pooling, in 1-D and 2-D, counted the padding."""
 
 
@@ -23,10 +24,10 @@ def rewrite(spec: Config, era: Era) -> None:
         spec["class_name"] = f"Theano{kind.removeprefix('Keras1')}"
     if kind in ("AveragePooling1D", "AveragePooling2D") and config.get("padding") == "same":
         config["count_padding"] = _PADDING_COUNTED[0] <= era.keras < _PADDING_COUNTED[1]
-    if kind.endswith(("Transpose", "Deconvolution")) and spec["class_name"] != kind:
+    if _MISCROPPED.fullmatch(kind) and config["padding"] == "same":
         even = any(size % 2 == 0 for size in config["kernel_size"])
-        if even and config["padding"] == "same":
+        if even:
             raise ModelError(
-                f"Layer {config['name']!r} transposes a convolution with 'same' padding and an even "
-                "kernel_size, which Keras on Theano cropped to the wrong size. Use an odd one."
+                f"Layer {config['name']!r} has 'same' padding and an even kernel_size, for which "
+                "Keras on Theano gave outputs of the wrong size. Retrain it with an odd one."
             )
