@@ -15,7 +15,7 @@ from hornbill.errors import ModelError
 _CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
 _CLUTTER = re.compile(r"\..*|__MACOSX")
 _FOLDER_DEPTH = 4
-_GRAPH_SUFFIXES = (".pb", ".pbtxt")
+_MODEL_SUFFIXES = (".pb", ".pbtxt", ".h5", ".hdf5", ".keras", ".tflite")
 _NOT_MODELS = {
     rb"version https://git-lfs": (
         "a Git LFS pointer, which stands in for the real file",
@@ -149,10 +149,12 @@ def models_in(folder: Path, depth: int = _FOLDER_DEPTH) -> list[Source]:
     items = sorted(item for item in folder.iterdir() if not _CLUTTER.fullmatch(item.name))
     found = []
     for file in filter(Path.is_file, items):
+        # Any file may be a graph, or a damaged model, so only its name can speak for those.
+        source = Source(Kind.GRAPH, file)
         with suppress(ModelError):
-            # Any file may be a graph, so among others only its name can speak for it.
-            if (source := identify(file)).kind is not Kind.GRAPH or file.suffix in _GRAPH_SUFFIXES:
-                found.append(source)
+            source = identify(file)
+        if source.kind is not Kind.GRAPH or file.suffix.lower() in _MODEL_SUFFIXES:
+            found.append(source)
     paths = {source.kind: source.path for source in found}
     if len(found) == 2 and paths.keys() == {Kind.ARCHITECTURE, Kind.HDF5}:
         found = [Source(Kind.ARCHITECTURE, paths[Kind.ARCHITECTURE], paths[Kind.HDF5])]
@@ -165,7 +167,7 @@ def models_in(folder: Path, depth: int = _FOLDER_DEPTH) -> list[Source]:
 def _identify_folder(folder: Path) -> Source:
     found = models_in(folder)
     if len(found) == 1:
-        return found[0]
+        return found[0] if found[0].weights else identify(found[0].path)
     if not found and len(items := list(folder.iterdir())) == 1:
         return identify(items[0])  # which has a better error to give, or is a graph after all
     held = ", ".join(str(source.path.relative_to(folder)) for source in found[:20])

@@ -46,7 +46,7 @@ def fill(recipe: Recipe) -> None:
 
     waiter = Thread(target=wait, name="hornbill-first-load", daemon=True)
     waiter.start()
-    with progress(recipe.source.name) as show:
+    with progress(recipe.name) as show:
         while waiter.is_alive():
             with suppress(OSError):
                 show(cache.stage_file(root, recipe.key).read_text())

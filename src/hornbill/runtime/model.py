@@ -121,7 +121,7 @@ class Model:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<hornbill.Model {self._recipe.source.name!r} on {self.engine}>"
+        return f"<hornbill.Model {self._recipe.name!r} on {self.engine}>"
 
     def __getstate__(self) -> dict[str, Any]:
         if self._instance is _closed:

@@ -31,6 +31,11 @@ class Recipe:
         parts = (self._digest, once, _software(), processor(), self.threads)
         self.key = hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
+    @property
+    def name(self) -> str:
+        """What to call the source. A version's number alone would say little."""
+        return "/".join(self.source.parts[-2 if self.source.name.isdecimal() else -1 :])
+
     def check_unchanged(self) -> None:
         if self._read() != self._digest:
             raise ModelError(f"{self.source} has changed since its load began. Load it again.")
