@@ -6,7 +6,7 @@ import pytest
 from hornbill import InputError, Signature, TensorSpec
 from hornbill.probe import Mismatch
 from hornbill.probing import examine
-from hornbill.probing.tolerance import ATOL, RTOL
+from hornbill.probing.tolerance import ATOL, JITTER_STEPS, RTOL, jitter, tolerance
 
 WEIGHTS = np.random.default_rng(0).normal(size=(4, 3)).astype("f4")
 
@@ -94,3 +94,15 @@ def test_discrete_outputs_must_be_equal():
     first = probe(lambda x: (x * 1e6).astype("i8"), dtype="i8").probes[0]
     with pytest.raises(Mismatch):
         first.error({"y": first.answer["y"] + 1})
+
+
+def test_a_jitter_that_rounding_swallows_does_not_make_an_unsteady_answer_look_steady():
+    """Adding 64 rounds away one step of the input; the answer moves by a step of the sum."""
+    x = np.array([[1.3], [0.0]], "f4")
+
+    def run(x):
+        return (x + np.float32(64) - np.float32(64) - np.float32(1.3)) * np.float32(100)
+
+    moved = {steps: run(jitter({"x": x}, steps)["x"]) for steps in JITTER_STEPS}
+    assert moved[1][0] == run(x)[0]
+    assert np.isinf(tolerance(run(x), moved, signal=1.0)).tolist() == [[True], [False]]

@@ -12,8 +12,8 @@ import sys
 
 import keras
 import numpy as np
-from keras import backend as K  # noqa: N812
-from keras import layers as L  # noqa: N812
+from keras import backend as K
+from keras import layers as L
 from keras import models
 
 THEANO = K._BACKEND == "theano"

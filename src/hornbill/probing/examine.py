@@ -8,7 +8,7 @@ import numpy as np
 from hornbill.errors import HornbillError
 from hornbill.probe import Mismatch, Probe
 from hornbill.probing.inputs import KINDS, Inputs
-from hornbill.probing.tolerance import is_telling, jitter, spread, tolerance
+from hornbill.probing.tolerance import JITTER_STEPS, is_telling, jitter, spread, tolerance
 from hornbill.rows import cut, join, row_count
 from hornbill.signature import Arrays, Signature
 
@@ -96,15 +96,11 @@ def _differ(first: Arrays, second: Arrays | None) -> bool:
 
 
 def _probe(feed: Arrays, answer: Arrays, run: Run, signals: Mapping[str, float]) -> Probe:
-    moved = _attempt(run, jitter(feed)) or answer
-    allowed = {
-        name: tolerance(
-            answer[name],
-            (moved if moved[name].shape == answer[name].shape else answer)[name],
-            signal,
-        )
-        for name, signal in signals.items()
-    }
+    moved = {steps: _attempt(run, jitter(feed, steps)) or answer for steps in JITTER_STEPS}
+    allowed = {}
+    for name, signal in signals.items():
+        alike = {n: got[name] for n, got in moved.items() if got[name].shape == answer[name].shape}
+        allowed[name] = tolerance(answer[name], alike, signal)
     return Probe(feed, answer, allowed)
 
 

@@ -1,6 +1,6 @@
 """How close to the reference an engine must come, and whether coming close proves anything."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,28 +17,34 @@ _ROUNDING = 4e-6
 _SHARE_OF_SIGNAL = 2e-4
 
 
-def jitter(feed: Arrays) -> Arrays:
-    """`feed` with each float moved to a neighbour. Whole numbers stay: they may be ids or masks."""
-    random = np.random.default_rng(0)
+# One step shows the model's own rounding, but that rounding may swallow it; many steps get through.
+JITTER_STEPS = (1, 64)
+
+
+def jitter(feed: Arrays, steps: int) -> Arrays:
+    """`feed` with each float moved by rounding steps. Whole numbers stay: they may be ids."""
+    random = np.random.default_rng(steps)
     moved = dict(feed)
     for name, array in feed.items():
         if array.dtype.kind == "f":
-            towards = random.choice([-np.inf, np.inf], array.shape).astype(array.dtype)
-            moved[name] = np.where(array % 1 == 0, array, np.nextafter(array, towards))
+            step = random.choice([-steps, steps], array.shape).astype(array.dtype)
+            moved[name] = np.where(array % 1 == 0, array, array + step * np.spacing(array))
     return moved
 
 
-def tolerance(answer: Array, jittered: Array, signal: float) -> Array:
+def tolerance(answer: Array, jittered: Mapping[int, Array], signal: float) -> Array:
     """The allowed difference for each element of a float output; never past RTOL and ATOL.
 
     Those limits alone would pass a wrong gate or rounded weights in a model whose outputs barely
     move, so the allowance shrinks with `signal`, the spread of that output over the probes. Where
     rounding alone moves the reference by more than the limit, the element can convict nobody, and
-    its allowance is infinite.
+    its allowance is infinite. `jittered` holds the answers to `jitter`, by its steps.
     """
     with np.errstate(invalid="ignore"):
         size = np.nan_to_num(np.abs(answer.astype(np.float64)), posinf=0)
-        moved = np.nan_to_num(np.abs(answer.astype(np.float64) - jittered), posinf=np.inf)
+        moved = np.zeros(answer.shape)
+        for steps, other in jittered.items():
+            moved = np.fmax(moved, np.abs(answer.astype(np.float64) - other) / steps)
     noise = _NOISE_MARGIN * _row_maximum(moved)
     loosest = ATOL + RTOL * size
     rounding = max(_ROUNDING, 4 * float(np.finfo(answer.dtype).eps)) * _row_maximum(size)

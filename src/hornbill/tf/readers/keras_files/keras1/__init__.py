@@ -14,7 +14,15 @@ import copy
 from dataclasses import replace
 
 from hornbill.errors import ModelError
-from hornbill.tf.readers.keras_files.keras1 import layers, merges, oldest, rules, theano, weights, windows
+from hornbill.tf.readers.keras_files.keras1 import (
+    layers,
+    merges,
+    oldest,
+    rules,
+    theano,
+    weights,
+    windows,
+)
 from hornbill.tf.readers.keras_files.keras1.graphs import as_graphs, walk
 from hornbill.tf.readers.keras_files.saved import Saved, Store
 

@@ -164,9 +164,15 @@ RULES = {
     "Convolution2D": Rule("Conv2D", _CONV_2D, (_kernels_last,)),
     "Convolution3D": Rule("Conv3D", _CONV_3D, (_kernels_last,)),
     "AtrousConvolution1D": Rule("Conv1D", f"{_CONV_1D} atrous_rate>dilation_rate", (_kernel_1d,)),
-    "AtrousConvolution2D": Rule("Conv2D", f"{_CONV_2D} atrous_rate>dilation_rate", (_kernels_last,)),
-    "SeparableConvolution2D": Rule("SeparableConv2D", f"{_CONV_2D} depth_multiplier", (_kernels_last,)),
-    "Deconvolution2D": Rule("Keras1Deconvolution", f"{_CONV_2D} output_shape", (_kernels_last, _deconvolution)),
+    "AtrousConvolution2D": Rule(
+        "Conv2D", f"{_CONV_2D} atrous_rate>dilation_rate", (_kernels_last,)
+    ),
+    "SeparableConvolution2D": Rule(
+        "SeparableConv2D", f"{_CONV_2D} depth_multiplier", (_kernels_last,)
+    ),
+    "Deconvolution2D": Rule(
+        "Keras1Deconvolution", f"{_CONV_2D} output_shape", (_kernels_last, _deconvolution)
+    ),
     "LocallyConnected1D": Rule("LocallyConnected1D", _CONV_1D),
     "LocallyConnected2D": Rule("LocallyConnected2D", _CONV_2D),
     "UpSampling1D": Rule("UpSampling1D", "length>size"),
@@ -181,7 +187,9 @@ RULES = {
     "SimpleRNN": Rule("SimpleRNN", _RNN),
     "GRU": Rule("GRU", f"{_RNN} {_GATED}", (_gates(0, 1, 2),)),
     "LSTM": Rule("LSTM", f"{_RNN} {_GATED}", (_gates(0, 2, 1, 3),)),
-    "ConvLSTM2D": Rule("ConvLSTM2D", f"{_CONV_2D} {_LOOP} {_GATED}", (_kernels_last, _gates(0, 2, 1, 3))),
+    "ConvLSTM2D": Rule(
+        "ConvLSTM2D", f"{_CONV_2D} {_LOOP} {_GATED}", (_kernels_last, _gates(0, 2, 1, 3))
+    ),
     "TimeDistributed": Rule("TimeDistributed", "layer"),
     "Bidirectional": Rule("Bidirectional", "layer merge_mode"),
 } | {

@@ -151,7 +151,9 @@ def _owner(weight: str, leaves: list[Layer]) -> Layer | None:
         for leaf in leaves
         if count(leaf.spec) is not None
     }
-    names = [name for name in owners if f"{name}_" in (weight[: len(name) + 1], bare[: len(name) + 1])]
+    names = [
+        name for name in owners if f"{name}_" in (weight[: len(name) + 1], bare[: len(name) + 1])
+    ]
     return owners[max(names, key=len)] if names else None
 
 
