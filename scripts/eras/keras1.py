@@ -6,6 +6,9 @@ MODEL names a function below. It runs on Python 2.7 with Keras 0.3.3 to 2.2.4, T
 Theano 0.9 to 1.0, and `h5py<3`. A layer that the release lacks, or cannot run, is left out.
 """
 
+# Python 2.7 has no pathlib, and no unpacking in a list.
+# ruff: noqa: PTH, RUF005
+
 import json
 import os
 import sys
@@ -148,7 +151,7 @@ def windows(ordering):
 
     def spread(x, rows, columns, window, **settings):
         size = (rows, columns, 3) if ordering == "tf" else (3, rows, columns)
-        layer = L.Deconvolution2D(3, window, 3, (None,) + size, subsample=(2, 2), **settings)  # noqa: RUF005
+        layer = L.Deconvolution2D(3, window, 3, (None,) + size, subsample=(2, 2), **settings)
         return layer(x)
 
     height, width = SHAPES["image"][:2] if ordering == "tf" else SHAPES["image"][1:]
@@ -247,7 +250,7 @@ def theano2():
 
 
 def sample(tensor, shape=None):
-    shape = [3] + list((shape or tensor._keras_shape)[1:])  # noqa: RUF005
+    shape = [3] + list((shape or tensor._keras_shape)[1:])
     if "int" in str(tensor.dtype):
         values = np.random.randint(1, 7, shape).astype("int32")
     else:

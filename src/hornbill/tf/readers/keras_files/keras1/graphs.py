@@ -52,6 +52,7 @@ class _Converter:
     def __init__(self, model: Config, era: Era, groups: list[str]) -> None:
         self.era = era
         self.inputs = _input_names(model)
+        self.nameless: Counter[str] = Counter()
         self.models: dict[str, str] = {}
         taken = {spec.get("name") for spec in walk(model)}
         filed = [n for n in groups if re.fullmatch(r"sequential_\d+", n) and n not in taken]
@@ -75,7 +76,10 @@ class _Converter:
 
     def name(self, spec: Config) -> str:
         if isinstance(spec["config"], dict):
-            return str(spec["config"]["name"])
+            if not spec["config"].get("name") and "name" not in spec:  # a user's layer may omit it
+                self.nameless[kind := spec["class_name"].lower()] += 1
+                spec["name"] = f"{kind}_{self.nameless[kind]}"
+            return str(spec["config"].get("name") or spec["name"])
         content = json.dumps(spec["config"], sort_keys=True, default=repr)
         if content not in self.models:  # layers are named, so equal content means one model
             self.models[content] = next(self.unused)
@@ -92,9 +96,12 @@ def _input_names(model: Config) -> dict[str, str]:
     seen: Counter[str] = Counter()
     for first in (children(spec)[0] for spec in walk(model) if spec["class_name"] == "Sequential"):
         kind = first["class_name"]
-        if kind not in (*MODELS, "Merge", "InputLayer") and first["config"]["name"] not in names:
+        if (
+            kind not in (*MODELS, "Merge", "InputLayer")
+            and first["config"].get("name") not in names
+        ):
             seen[kind] += 1
-            names[first["config"]["name"]] = f"{kind.lower()}_input_{seen[kind]}"
+            names[first["config"].get("name")] = f"{kind.lower()}_input_{seen[kind]}"
     return names
 
 
@@ -146,7 +153,7 @@ class _Graph:
             return [self._add_input(inner[name]) for name, *_ in config["input_layers"]]
         if kind == "InputLayer":
             return [self._add_input(config)]
-        name = config["name"]
+        name = self.names.name(first)
         if name not in self.sources:
             if not config.get("batch_input_shape"):
                 raise ModelError(

@@ -91,7 +91,7 @@ class Keras1Softplus(_Learned):
 
 
 class Keras1Normalization(_Layer):
-    """BatchNormalization by the statistics of each row (mode 1) or of the batch at hand (mode 2)."""
+    """BatchNormalization by the statistics of each row (mode 1) or of the batch (mode 2)."""
 
     def __init__(
         self, per_row: bool, under_root: float, after_root: float, axis: int = -1, **settings: Any

@@ -49,8 +49,8 @@ def _spec(old: Config, seen: Counter[str]) -> Config:
     elif kind in ("Merge", "Lambda") or count(spec) is None:
         what = f"Merge with mode={old['mode']!r}" if kind == "Merge" else kind
         raise ModelError(
-            f"Expected a Sequential model of layers that Keras 1 also had; this Keras 0 model has a "
-            f"{what}. Rebuild it in a later Keras, and save it there."
+            f"Expected a Sequential model of layers that Keras 1 also had; this Keras 0 model has "
+            f"a {what}. Rebuild it in a later Keras, and save it there."
         )
     return spec
 
