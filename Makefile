@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install demo test test-slow test-install lint format bench pins
+.PHONY: install demo test test-slow test-install test-corpus lint format bench pins
 
 install: $(READY)
 
@@ -24,6 +24,12 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
+
+# Other people's models, with the answers of their own libraries. They are not in this repository.
+CORPUS ?= ../shared/corpus
+test-corpus: $(READY)
+	if [ -d $(CORPUS) ]; then cache=$$(mktemp -d); trap 'rm -rf $$cache' EXIT; \
+		HORNBILL_CACHE=$$cache $(BIN)/python $(CORPUS)/check.py $(ARGS); fi
 
 test-install: $(READY)
 	$(BIN)/python scripts/check_install.py

@@ -50,3 +50,15 @@ def test_a_truncated_file_is_refused(tmp_path):
     (tmp_path / "cut.tflite").write_bytes(Case("tf215-tflite-float").model.read_bytes()[:900])
     with pytest.raises(hornbill.ModelError, match=r"cut\.tflite should be a whole"):
         hornbill.load(tmp_path / "cut.tflite")
+
+
+def test_an_operation_that_litert_lacks_is_named(tmp_path):
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    model = flatbuffer_utils.read_model(str(Case("tf215-tflite-float").model))
+    code = model.operatorCodes[0]
+    code.builtinCode = code.deprecatedBuiltinCode = 32  # CUSTOM
+    code.customCode = b"FlexErf"
+    flatbuffer_utils.write_model(model, str(tmp_path / "flex.tflite"))
+    with pytest.raises(hornbill.ModelError, match="this file needs FlexErf"):
+        hornbill.load(tmp_path / "flex.tflite")

@@ -63,12 +63,16 @@ class Interpreter:
             ),
         )
         self.operations = {op["op_name"] for op in self._litert._get_ops_details()}
-        if missing := sorted(name for name in self.operations if name.startswith("Flex")):
+        try:
+            self._litert.allocate_tensors()
+        except RuntimeError as error:
+            # Built-in operations are named in capitals.
+            if not (foreign := sorted(name for name in self.operations if not name.isupper())):
+                raise
             raise ModelError(
-                f"LiteRT runs its built-in operations only; this file needs {', '.join(missing)} "
-                "from TensorFlow. Load the model that it was converted from."
-            )
-        self._litert.allocate_tensors()
+                f"LiteRT runs its built-in operations only; this file needs {', '.join(foreign)}. "
+                "Load the model that it was converted from."
+            ) from error
         names = sorted(self._litert.get_signature_list())
         self._entries = {name: self._litert.get_signature_runner(name) for name in names} or {
             "serving_default": _WholeGraph(self._litert)
