@@ -118,7 +118,8 @@ def _padding_1d(layer: Layer, era: Era) -> None:
 def _padding_2d(layer: Layer, era: Era) -> None:
     if isinstance(padding := layer.config["padding"], dict):
         padding = [padding.get(f"{side}_pad", 0) for side in ("top", "bottom", "left", "right")]
-    layer.config["padding"] = [padding[:2], padding[2:]] if len(padding) == 4 else padding
+    sides = len(padding) == 4 and era.keras >= (1, 1, 1)  # earlier, the last two were ignored
+    layer.config["padding"] = [padding[:2], padding[2:]] if sides else padding[:2]
 
 
 _DENSE = "output_dim>units activation bias>use_bias input_dim>"
