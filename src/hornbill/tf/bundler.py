@@ -10,7 +10,7 @@ from hornbill.probe import save_probes
 from hornbill.probing import examine
 from hornbill.signature import Arrays, Signature
 from hornbill.sources import Source
-from hornbill.tf import effects, readers, signature_defs
+from hornbill.tf import effects, readers, safety, signature_defs
 from hornbill.tf.convert import to_onnx
 from hornbill.tf.frozen import Frozen, freeze
 from hornbill.tf.ids import IdRange, id_ranges
@@ -30,10 +30,12 @@ class Bundler:
     def read(self, source: Source, options: Options) -> None:
         """Write the SavedModel, and a manifest that claims nothing yet."""
         reading = readers.read(source, options, self._bundle.folder)
+        if not options.trust:
+            safety.check(self._bundle.folder)
         signatures = signature_defs.signatures(self._reference)
         if reading.keras_signature:
             signatures[reading.keras_signature.name] = reading.keras_signature
-        facts = Facts(stateful=effects.keeps_state(self._reference))
+        facts = Facts(stateful=effects.keeps_state(self._reference.meta_graph))
         self._bundle.write_manifest(
             Manifest(
                 reading.format,

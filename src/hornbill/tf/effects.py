@@ -1,10 +1,14 @@
 """What a graph does besides computing its outputs, judged from the operations that it can reach."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any
 
-from hornbill.tf.reference import Reference
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
+from tensorflow.python.framework import op_def_registry
+
+from hornbill.tf.graph import reachable
+from hornbill.tf.meta_graph import signatures, tensors
 
 _CHANGES_STATE = re.compile(
     r"Assign.*|(Resource)?(Sparse)?Apply[A-Z].*|ResourceScatter.*|(Resource)?StridedSliceAssign"
@@ -15,52 +19,30 @@ _CHANGES_STATE = re.compile(
 _RANDOM = re.compile(r"Random.*|.*TruncatedNormal|Multinomial|.*CandidateSampler")
 
 
-def reachable(graph: Any, tensors: Iterable[str], fed: Iterable[str] = ()) -> Iterator[Any]:
-    """The nodes of a GraphDef that computing `tensors` may run, those of called functions too."""
-    nodes = {node.name: node for node in graph.node}
-    functions = {function.signature.name: function for function in graph.library.function}
-    given = {name if ":" in name else f"{name}:0" for name in fed}
-    names, seen = list(tensors), set()
-    bodies: list[Any] = []
-    while names or bodies:
-        if bodies:
-            node = bodies.pop()
-        else:
-            name = names.pop()
-            node = nodes[name.lstrip("^").partition(":")[0]]
-            if node.name in seen or name in given or f"{name}:0" in given:
-                continue
-            seen.add(node.name)
-            names += node.input
-        yield node
-        for called in _functions_named(node):
-            if called in functions:
-                bodies += functions.pop(called).node_def
-
-
-def keeps_state(reference: Reference) -> bool:
+def keeps_state(meta: MetaGraphDef) -> bool:
     """Whether a call to any signature can change the answer to a later one."""
     return any(
         _CHANGES_STATE.fullmatch(node.op)
-        for name, definition in reference.meta_graph.signature_def.items()
-        if not name.startswith("__saved_model_")
-        for node in reachable(
-            reference.meta_graph.graph_def,
-            [info.name for info in definition.outputs.values() if info.name],
-            [info.name for info in definition.inputs.values()],
-        )
+        for item in signatures(meta).values()
+        for node in reachable(meta.graph_def, tensors(item.outputs), tensors(item.inputs))
     )
 
 
-def draws_random_numbers(graph: Any) -> bool:
+def draws_random_numbers(graph: GraphDef) -> bool:
     every = reachable(graph, [node.name for node in graph.node])
     return any(_RANDOM.fullmatch(node.op) for node in every)
 
 
-def _functions_named(node: Any) -> Iterator[str]:
-    yield node.op
-    for value in node.attr.values():
-        if value.HasField("func"):
-            yield value.func.name
-        elif value.HasField("list"):
-            yield from (function.name for function in value.list.func)
+def has_effects(node: NodeDef) -> bool:
+    """Whether `node` may do more than compute: assign, draw random numbers, refuse a call."""
+    definition = op_def_registry.get(node.op)
+    return definition is not None and (
+        definition.is_stateful or any(argument.is_ref for argument in definition.input_arg)
+    )
+
+
+def is_pure(node: NodeDef) -> bool:
+    """Whether `node` can be computed ahead of any call, once its inputs are known."""
+    flow = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
+    known = op_def_registry.get(node.op) is not None
+    return known and not has_effects(node) and not node.op.startswith((*flow, "PyFunc"))

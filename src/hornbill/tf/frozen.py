@@ -1,6 +1,5 @@
 """One signature of a SavedModel as a plain graph: no calls, no variables, no settled branches."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +7,20 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.python.framework import op_def_registry
 from tensorflow.python.grappler import tf_optimizer
 
+from hornbill.tf.effects import has_effects, is_pure
+from hornbill.tf.graph import (
+    VARIABLES,
+    always_runs,
+    ancestry,
+    become,
+    become_constant,
+    in_full,
+    node_of,
+    prune,
+    rewire,
+)
 from hornbill.tf.reference import Reference
 
 tf1 = tf.compat.v1
@@ -18,7 +28,6 @@ tf1 = tf.compat.v1
 WHILES = {"While", "StatelessWhile"}
 IFS = {"If", "StatelessIf"}
 _LIGHT_BYTES = 4096
-_VARIABLES = {"VarHandleOp", "Variable", "VariableV2"}
 _PASS_HANDLES = {"Identity", "Enter", "Switch", "RefIdentity", "RefEnter", "RefSwitch"}
 
 
@@ -56,96 +65,23 @@ def freeze(reference: Reference, signature: str) -> Frozen:
     return Frozen(graph, inputs, outputs)
 
 
-def node_of(tensor: str) -> str:
-    """The name of the node behind an entry of `NodeDef.input`."""
-    return tensor.lstrip("^").partition(":")[0]
-
-
-def ancestry(nodes: dict[str, NodeDef], tensors: Iterable[str]) -> list[NodeDef]:
-    """The nodes that `tensors` need, each after its inputs."""
-    seen: set[str] = set()
-    order = []
-    stack = [(node_of(tensor), False) for tensor in tensors][::-1]
-    later: list[str] = []
-    while stack or later:
-        name, ready = stack.pop() if stack else (later.pop(), False)
-        if ready:
-            order.append(nodes[name])
-        elif name not in seen:
-            seen.add(name)
-            stack.append((name, True))
-            for source in map(node_of, nodes[name].input):
-                if nodes[source].op == "NextIteration":
-                    later.append(source)
-                else:
-                    stack.append((source, False))
-    return order
-
-
-def always_runs(nodes: dict[str, NodeDef], name: str) -> bool:
-    """Whether the node runs once on every call, which one in a TF1 cond or loop does not."""
-    return all(node.op not in ("Switch", "Enter") for node in ancestry(nodes, [name]))
-
-
-def prune(graph: GraphDef, tensors: Iterable[str]) -> GraphDef:
-    """A copy of `graph` with only the nodes and functions that `tensors` need."""
-    kept = GraphDef(versions=graph.versions)
-    kept.node.extend(ancestry({node.name: node for node in graph.node}, tensors))
-    unused = {function.signature.name: function for function in graph.library.function}
-    callers = list(kept.node)
-    while callers:
-        for name in called_by(callers.pop()):
-            if name in unused:
-                kept.library.function.append(unused[name])
-                callers.extend(unused.pop(name).node_def)
-    return kept
-
-
-def called_by(node: NodeDef) -> list[str]:
-    """The names by which `node` may call library functions."""
-    names = [node.op]
-    for key, value in node.attr.items():
-        if not key.startswith("_"):
-            names += [function.name for function in (value.func, *value.list.func)]
-    return list(filter(None, names))
-
-
-def rewire(nodes: Iterable[NodeDef], moves: dict[str, str]) -> None:
-    """Makes whatever reads a key of `moves` ("node:0", or "^node") read its value instead."""
-    for node in nodes:
-        for index, source in enumerate(node.input):
-            node.input[index] = moves.get(_in_full(source), source)
-
-
-def _in_full(tensor: str) -> str:
-    return tensor if ":" in tensor or tensor.startswith("^") else f"{tensor}:0"
-
-
-def _become(node: NodeDef, op: str, **types: int) -> None:
-    node.op = op
-    node.ClearField("attr")
-    node.ClearField("experimental_type")
-    for key, dtype in types.items():
-        node.attr[key].type = dtype
-
-
 def _cut(graph: GraphDef, definition: Any) -> tuple[dict[str, str], dict[str, str]]:
     """Gives the signature's inputs and outputs nodes of their own; unfed defaults then apply."""
     inputs, outputs, moves = {}, {}, {}
     for index, (key, info) in enumerate(sorted(definition.outputs.items())):
         node = graph.node.add(name=f"hornbill/output_{index}", input=[info.name])
-        _become(node, "Identity", T=tf.as_dtype(info.dtype).base_dtype.as_datatype_enum)
+        become(node, "Identity", T=tf.as_dtype(info.dtype).base_dtype.as_datatype_enum)
         outputs[key] = f"{node.name}:0"
     for index, (key, info) in enumerate(sorted(definition.inputs.items())):
         node = graph.node.add(name=f"hornbill/input_{index}")
-        _become(node, "Placeholder", dtype=tf.as_dtype(info.dtype).base_dtype.as_datatype_enum)
+        become(node, "Placeholder", dtype=tf.as_dtype(info.dtype).base_dtype.as_datatype_enum)
         node.attr["shape"].shape.CopyFrom(info.tensor_shape)
-        inputs[key] = moves[_in_full(info.name)] = f"{node.name}:0"
+        inputs[key] = moves[in_full(info.name)] = f"{node.name}:0"
     for node in graph.node:
         if node.op.startswith("Placeholder") and f"{node.name}:0" in moves:
             moves[f"^{node.name}"] = f"^{node_of(moves[f'{node.name}:0'])}"
         if node.op == "PlaceholderWithDefault":
-            _become(node, "Identity", T=node.attr["dtype"].type)
+            become(node, "Identity", T=node.attr["dtype"].type)
     rewire(graph.node, moves)
     if not all(_is_as_recorded(graph, info) for info in definition.inputs.values()):
         _forget_shapes(graph)
@@ -153,7 +89,7 @@ def _cut(graph: GraphDef, definition: Any) -> tuple[dict[str, str], dict[str, st
 
 
 def _is_as_recorded(graph: GraphDef, info: Any) -> bool:
-    name, _, port = _in_full(info.name).partition(":")
+    name, _, port = in_full(info.name).partition(":")
     node = next(node for node in graph.node if node.name == name)
     recorded = node.attr.get("_output_shapes")
     return recorded is not None and bool(recorded.list.shape[int(port)] == info.tensor_shape)
@@ -188,19 +124,11 @@ def _inline(graph: GraphDef, ends: list[str]) -> GraphDef:
 
 
 def _embed_variables(graph: GraphDef, reference: Reference) -> None:
-    reads = {
-        node_of(node.input[0]): node.name
-        for node in reference.meta_graph.graph_def.node
-        if node.op == "ReadVariableOp" and len(node.input) == 1
-    }
-    variables = [node for node in graph.node if node.op in _VARIABLES]
-    fetches = [reads[node.name] if node.op == "VarHandleOp" else node.name for node in variables]
-    values = reference.session.run([f"{name}:0" for name in fetches])
+    variables = [node for node in graph.node if node.op in VARIABLES]
+    values = reference.variables([node.name for node in variables])
     handles = {}
     for node, value in zip(variables, values, strict=True):
-        tensor = tf.make_tensor_proto(value, node.attr["dtype"].type)
-        _become(node, "Const", dtype=tensor.dtype)
-        node.attr["value"].tensor.CopyFrom(tensor)
+        tensor = become_constant(node, value, node.attr["dtype"].type).attr["value"].tensor
         handles[f"{node.name}:0"] = (tensor.dtype, tensor.tensor_shape)
     functions = {function.signature.name: function for function in graph.library.function}
     _pass_values(graph.node, handles, functions, in_function=False)
@@ -219,7 +147,7 @@ def _pass_values(
         done = {node.name for node in ready}
         pending = [node for node in pending if node.name not in done]
         for node in ready:
-            found = {i: handles[t] for i, t in enumerate(map(_in_full, node.input)) if t in handles}
+            found = {i: handles[t] for i, t in enumerate(map(in_full, node.input)) if t in handles}
             if node.op in WHILES | IFS:
                 _pass_into_functions(node, found, functions)
                 for index, handle in found.items() if node.op in WHILES else ():
@@ -231,19 +159,18 @@ def _pass_values(
                 for port in ("0", "1", "output:0"):
                     handles[f"{node.name}:{port}"] = found[0]
             elif node.op == "ReadVariableOp":
-                _become(node, "Identity", T=found[0][0])
+                become(node, "Identity", T=found[0][0])
                 moves[f"{node.name}:value:0"] = f"{node.name}:output:0"
             elif node.op == "VariableShape":
-                _become(node, "Shape", T=found[0][0], out_type=node.attr["out_type"].type or 3)
+                become(node, "Shape", T=found[0][0], out_type=node.attr["out_type"].type or 3)
             elif node.op == "ResourceGatherNd":
-                _become(node, "GatherNd", Tparams=found[0][0], Tindices=node.attr["Tindices"].type)
+                become(node, "GatherNd", Tparams=found[0][0], Tindices=node.attr["Tindices"].type)
             elif node.op == "ResourceGather":
                 batch_dims, indices = node.attr["batch_dims"].i, node.attr["Tindices"].type
                 axis = nodes.add(name=f"{node.name}/hornbill_axis")
                 axis.input.append(f"^{node_of(node.input[1])}")  # Puts it in a TF1 loop's frame.
-                _become(axis, "Const", dtype=indices)
-                axis.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(batch_dims, indices))
-                _become(node, "GatherV2", Tparams=found[0][0], Tindices=indices, Taxis=indices)
+                become_constant(axis, batch_dims, indices)
+                become(node, "GatherV2", Tparams=found[0][0], Tindices=indices, Taxis=indices)
                 node.attr["batch_dims"].i = batch_dims
                 node.input.insert(2, f"{axis.name}:{'output:' * in_function}0")
             elif has_effects(node) and node.op not in ("Assert", "CheckNumerics"):
@@ -255,7 +182,7 @@ def _pass_values(
 
 
 def _reads_handles(node: NodeDef, handles: dict[str, Any]) -> bool:
-    fed = [_in_full(source) in handles for source in node.input]
+    fed = [in_full(source) in handles for source in node.input]
     if node.op in WHILES | IFS:
         types = node.attr["T" if node.op in WHILES else "Tin"].list.type
         pairs = zip(fed[node.op in IFS :], types, strict=False)
@@ -320,23 +247,8 @@ def _settled(graph: GraphDef, predicates: set[str]) -> dict[str, Any]:
         ):
             source = node.input[0]
         if all(is_pure(needed) for needed in ancestry(nodes, [source])):
-            sources[predicate] = _in_full(source)
+            sources[predicate] = in_full(source)
     return evaluate(graph, sources)
-
-
-def has_effects(node: NodeDef) -> bool:
-    """Whether `node` may do more than compute: assign, draw random numbers, refuse a call."""
-    definition = op_def_registry.get(node.op)
-    return definition is not None and (
-        definition.is_stateful or any(argument.is_ref for argument in definition.input_arg)
-    )
-
-
-def is_pure(node: NodeDef) -> bool:
-    """Whether `node` can be computed ahead of any call, once its inputs are known."""
-    flow = ("Placeholder", "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
-    known = op_def_registry.get(node.op) is not None
-    return known and not has_effects(node) and not node.op.startswith((*flow, "PyFunc"))
 
 
 def evaluate(graph: GraphDef, tensors: dict[str, str]) -> dict[str, Any]:
@@ -366,7 +278,7 @@ def outline(graph: GraphDef) -> tuple[tf.Graph, dict[str, bytes]]:
         if is_weight and len(content := node.attr["value"].tensor.tensor_content) > _LIGHT_BYTES:
             weights[node.name] = content
             hollow = light.node.add(name=node.name, input=node.input)
-            _become(hollow, "Const", dtype=node.attr["dtype"].type)
+            become(hollow, "Const", dtype=node.attr["dtype"].type)
             tensor = hollow.attr["value"].tensor
             tensor.dtype = node.attr["dtype"].type
             tensor.tensor_shape.CopyFrom(node.attr["value"].tensor.tensor_shape)
@@ -395,12 +307,12 @@ def _fold_switches(graph: GraphDef) -> bool:
     dead: set[str] = set()  # Names of nodes that never run, and of Switch outputs never taken.
     moves = {}
     for node in graph.node:
-        live = [s for s in node.input if node_of(s) not in dead and _in_full(s) not in dead]
+        live = [s for s in node.input if node_of(s) not in dead and in_full(s) not in dead]
         if node.op == "Merge" and len(live) < len(node.input):
             node.input[:] = live
             node.attr["N"].i = sum(not source.startswith("^") for source in live)
             if node.attr["N"].i == 1:
-                _become(node, "Identity", T=node.attr["T"].type)
+                become(node, "Identity", T=node.attr["T"].type)
             elif node.attr["N"].i == 0:
                 dead.add(node.name)
         elif len(live) < len(node.input):
@@ -415,6 +327,6 @@ def _fold_switches(graph: GraphDef) -> bool:
             taken = int(values[node.input.pop(1)])
             dead.add(f"{node.name}:{1 - taken}")
             moves[f"{node.name}:{taken}"] = f"{node.name}:0"
-            _become(node, "Identity", T=node.attr["T"].type)
+            become(node, "Identity", T=node.attr["T"].type)
     rewire(graph.node, moves)
     return bool(moves)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
-from hornbill.tf.frozen import Frozen, always_runs, outline
+from hornbill.tf.frozen import Frozen, outline
+from hornbill.tf.graph import always_runs
 
 _GATHERS = {"Gather", "GatherV2"}
 _KEEP_ELEMENTS = {"Identity", "StopGradient", "Reshape", "Squeeze", "ExpandDims", "Transpose"}

@@ -10,8 +10,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
-from hornbill.errors import EngineError, InputError
+from hornbill.errors import EngineError, InputError, ModelError
 from hornbill.signature import Array, Arrays
+from hornbill.tf import meta_graph, registry
+from hornbill.tf.graph import in_full
 
 tf1 = tf.compat.v1
 
@@ -33,9 +35,16 @@ class Reference:
             inter_op_parallelism_threads=threads,
             allow_soft_placement=True,
         )
+        self.meta_graph = meta_graph.read(folder)
+        registry.require(self.meta_graph.graph_def)
         self.session = tf1.Session(graph=tf.Graph(), config=config)
-        with self.session.graph.as_default():
-            self.meta_graph = tf1.saved_model.load(self.session, ["serve"], str(folder))
+        try:
+            self._load(folder)
+        except (tf.errors.OpError, ValueError) as error:
+            raise ModelError(
+                f"Expected a whole, valid model; TensorFlow could not load it: {_reason(error)}. "
+                "Check that every file of the model was copied in full."
+            ) from None
         self._callables: dict[str, Callable[..., list[Any]]] = {}
         self._lock = threading.Lock()
 
@@ -58,6 +67,31 @@ class Reference:
         tensors = {info.name: feed[name] for name, info in definition.inputs.items()}
         tensors.update(zip(_fetches(definition), values, strict=True))
         return {name: _as_array(tensors[info.name]) for name, info in definition.outputs.items()}
+
+    def variables(self, names: list[str]) -> list[Any]:
+        """The values that these variable nodes have now."""
+        graph = self.session.graph
+        with self._lock, graph.as_default():
+            reads = [
+                tf.raw_ops.ReadVariableOp(resource=op.outputs[0], dtype=op.get_attr("dtype"))
+                if op.type == "VarHandleOp"
+                else op.outputs[0]
+                for op in map(graph.get_operation_by_name, names)
+            ]
+            return list(self.session.run(reads))
+
+    def _load(self, folder: Path) -> None:
+        meta = self.meta_graph
+        with self.session.graph.as_default():
+            tf.import_graph_def(meta.graph_def, name="")
+        paths = {t: str(folder / "assets" / name) for t, name in meta_graph.assets(meta).items()}
+        if restore := meta_graph.restore_op(meta):
+            prefix = str(folder / "variables" / "variables")
+            self.session.run(
+                restore, {**paths, in_full(meta.saver_def.filename_tensor_name): prefix}
+            )
+        if init := meta_graph.init_op(meta):
+            self.session.run(init, paths)
 
     def _callable(self, signature: str) -> Callable[..., list[Any]]:
         # Session.run would compare each feed with its placeholder's shape, which is often false.
@@ -82,7 +116,9 @@ def _as_array(value: Any) -> Array:
     return np.asarray(value, dtype=object if isinstance(value, bytes) else None)
 
 
-def _reason(error: tf.errors.OpError) -> str:
+def _reason(error: Exception) -> str:
     """The kernel's own words, without the node names that TensorFlow wraps them in."""
-    text = re.sub(r"\[\[.*?\]\]|\{\{.*?\}\}", "", error.message, flags=re.DOTALL)
+    message = error.message if isinstance(error, tf.errors.OpError) else str(error)
+    message = message.rpartition("Original stack trace")[0] or message
+    text = re.sub(r"\[\[.*?\]\]|\{\{.*?\}\}", "", message, flags=re.DOTALL)
     return " ".join(text.split()).rstrip(".")[:500]

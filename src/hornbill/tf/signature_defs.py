@@ -8,6 +8,7 @@ from google.protobuf import json_format
 
 from hornbill.errors import ModelError
 from hornbill.signature import Signature, TensorSpec
+from hornbill.tf.graph import in_full
 from hornbill.tf.reference import Reference
 
 
@@ -50,12 +51,8 @@ def _specs(reference: Reference, side: Any) -> dict[str, TensorSpec] | None:
         if not info.name:  # sparse or ragged
             return None
         # The graph's own type, because some exporters declared another.
-        dtype = reference.session.graph.get_tensor_by_name(_tensor_name(info.name)).dtype.base_dtype
+        dtype = reference.session.graph.get_tensor_by_name(in_full(info.name)).dtype.base_dtype
         if dtype == tf.bfloat16 or dtype.is_quantized or not dtype.is_numpy_compatible:
             return None
         specs[key] = tensor_spec(tf.TensorSpec(tf.TensorShape(info.tensor_shape), dtype))
     return specs
-
-
-def _tensor_name(name: str) -> str:
-    return name if ":" in name else f"{name}:0"

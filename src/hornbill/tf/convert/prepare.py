@@ -7,7 +7,9 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
-from hornbill.tf.frozen import IFS, evaluate, has_effects, is_pure, node_of, outline, prune, rewire
+from hornbill.tf.effects import has_effects, is_pure
+from hornbill.tf.frozen import IFS, evaluate, outline
+from hornbill.tf.graph import node_of, prune, rewire
 
 # A constant with more elements than this and than its inputs is cheaper to compute than to keep.
 _LARGE = 1 << 20

@@ -8,7 +8,8 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from hornbill.tf.convert.recurrent import loops
 from hornbill.tf.convert.recurrent.nodes import CARRIER
-from hornbill.tf.frozen import WHILES, Frozen, imported, prune, rewire
+from hornbill.tf.frozen import WHILES, Frozen, imported
+from hornbill.tf.graph import prune, rewire
 
 
 def fuse(frozen: Frozen) -> Frozen:

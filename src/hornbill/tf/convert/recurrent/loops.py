@@ -10,7 +10,8 @@ from tensorflow.python.framework.function_def_to_graph import function_def_to_gr
 
 from hornbill.tf.convert.recurrent import cells, facts, terms
 from hornbill.tf.convert.recurrent.terms import Apply, Carried, Step, Value
-from hornbill.tf.frozen import called_by, is_pure
+from hornbill.tf.effects import is_pure
+from hornbill.tf.graph import called_by
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,114 @@
+"""The types and shapes of a graph's ends, which old graphs record wrongly or not at all."""
+
+from contextlib import suppress
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
+from tensorflow.python.framework import op_def_registry
+
+from hornbill.errors import ModelError
+from hornbill.tf import meta_graph, registry, safety
+from hornbill.tf.frozen import imported
+from hornbill.tf.graph import by_name, data_inputs, in_full, node_of, origin, port_of, prune
+
+_LAST_VAGUE_PRODUCER = 21  # Until then, a placeholder of unknown shape was recorded as a scalar.
+_KEEP_SHAPE = ("Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "Div", "RealDiv")
+
+
+def output_types(node: NodeDef) -> list[int] | None:
+    """None for an operation that this TensorFlow lacks."""
+    definition = op_def_registry.get(node.op)
+    if definition is None:
+        return None
+    values = {item.name: node.attr.get(item.name, item.default_value) for item in definition.attr}
+    types: list[int] = []
+    for output in definition.output_arg:
+        if output.type_list_attr:
+            types += values[output.type_list_attr].list.type
+        else:
+            count = values[output.number_attr].i if output.number_attr else 1
+            types += [output.type or values[output.type_attr].type] * count
+    return types
+
+
+def spec_of(graph: GraphDef, tensor: str) -> tuple[int, Any]:
+    """The type and TensorShape of a tensor in the middle of a graph that has not been judged."""
+    node, port = by_name(graph)[node_of(tensor)], port_of(tensor)
+    if types := output_types(node):
+        dtype = types[port]
+    else:
+        users = [user for user in graph.node if tensor in map(in_full, user.input[:1])]
+        dtype = next((user.attr["T"].type for user in users if "T" in user.attr), 1)
+    for key in ("_output_shapes", "output_shapes"):
+        if key in node.attr and port < len(node.attr[key].list.shape):
+            return dtype, tf.TensorShape(node.attr[key].list.shape[port])
+    with suppress(ModelError, ValueError, tf.errors.OpError):
+        before = prune(graph, [tensor])
+        safety.check_importable(before)
+        return dtype, imported(before).get_tensor_by_name(tensor).shape
+    return dtype, tf.TensorShape(None)
+
+
+def settle(meta: MetaGraphDef, declare: bool) -> None:
+    """Drops shapes that are false and, if asked to `declare`, fills in the signatures' own."""
+    graph = meta.graph_def
+    registry.require(graph)
+    holders = [node for node in graph.node if node.op == "Placeholder"]
+    for node in holders:
+        shape = node.attr["shape"].shape if "shape" in node.attr else None
+        vague = graph.versions.producer <= _LAST_VAGUE_PRODUCER
+        if shape is None or (vague and not shape.dim):
+            recorded = node.attr["_output_shapes"].list.shape
+            _set_shape(node, tf.TensorShape(recorded[0] if recorded else None))
+    for node in graph.node:
+        if not node.op.endswith("PartitionedCall"):  # A call has no other source of shapes.
+            node.attr.pop("_output_shapes", None)
+    scalars = [node for node in holders if not node.attr["shape"].shape.dim]
+    for doubted in ([], scalars, holders):
+        for node in doubted:
+            _set_shape(node, tf.TensorShape(None))
+        with suppress(ValueError, tf.errors.OpError):
+            result = imported(graph)
+            break
+    else:
+        return  # Loading it will say what is wrong.
+    if declare:
+        for item in meta_graph.signatures(meta).values():
+            _declare(item, result, graph)
+
+
+def _set_shape(node: NodeDef, shape: Any) -> None:
+    node.attr["shape"].shape.CopyFrom(shape.as_proto())
+
+
+def _declare(definition: Any, result: tf.Graph, graph: GraphDef) -> None:
+    for side in (definition.inputs, definition.outputs):
+        for info in side.values():
+            tensor = result.get_tensor_by_name(info.name)
+            shape = tensor.shape
+            if shape.rank is None and side is definition.inputs:
+                shape = _expected_shape(graph, result, info.name)
+            info.dtype = tensor.dtype.base_dtype.as_datatype_enum
+            info.tensor_shape.CopyFrom(shape.as_proto())
+
+
+def _expected_shape(graph: GraphDef, result: tf.Graph, tensor: str) -> Any:
+    """What the first layer suggests. It binds no caller, and lets the model be probed."""
+    nodes = by_name(graph)
+    for node in graph.node:
+        inputs = data_inputs(node)
+        if len(inputs) != 2 or in_full(origin(nodes, inputs[0], _KEEP_SHAPE)) != tensor:
+            continue
+        op = result.get_operation_by_name(node.name)
+        other = op.inputs[1]
+        if node.op in ("Conv2D", "DepthwiseConv2dNative") and other.shape.rank == 4:
+            return tf.TensorShape([None, None, None, other.shape[2]])
+        if node.op == "MatMul" and other.shape.rank == 2 and not op.get_attr("transpose_a"):
+            return tf.TensorShape([None, other.shape[int(op.get_attr("transpose_b"))]])
+        shape = op.outputs[0].shape if node.op == "Reshape" else tf.TensorShape(None)
+        if shape.rank and shape[0] is None and shape[1:].is_fully_defined():
+            return tf.TensorShape([None, shape[1:].num_elements()])
+    return tf.TensorShape(None)
