@@ -87,7 +87,7 @@ def core():
             ("steps", lambda x: L.ParametricSoftplus()(x)),
             ("steps", lambda x: L.ThresholdedReLU(0.2)(L.LeakyReLU(-2.0)(L.ELU(0.7)(x)))),
             ("vector", lambda x: L.GaussianNoise(1.0)(L.GaussianDropout(0.5)(L.Dropout(0.5)(x)))),
-            ("vector", lambda x: L.RepeatVector(2)(L.ActivityRegularization(0.1)(x))),
+            ("vector", lambda x: L.RepeatVector(2)(L.ActivityRegularization(0.1)(L.ELU()(x)))),
             ("image", lambda x: L.Reshape((-1, 4))(L.Flatten()(L.Permute((3, 1, 2))(x)))),
             ("steps", lambda x: L.Convolution1D(3, 2, activation="tanh")(x)),
         ]

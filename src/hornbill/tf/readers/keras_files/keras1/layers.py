@@ -73,13 +73,20 @@ class _Learned(_Layer):
 
 
 class Keras1SReLU(_Learned):
+    """On Theano, the cap on the middle piece applied to the left one too."""
+
     parameters = ("left", "left_slope", "width", "right_slope")
+
+    def __init__(self, caps_left: bool = False, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.caps_left = caps_left
 
     def call(self, x: Any) -> Any:
         left, left_slope, width, right_slope = self.learned
         x, width = x - left, tf.abs(width)
-        middle = tf.minimum(tf.nn.relu(x), width)
-        return left - left_slope * tf.nn.relu(-x) + middle + right_slope * tf.nn.relu(x - width)
+        below, middle = -left_slope * tf.nn.relu(-x), tf.minimum(tf.nn.relu(x), width)
+        below = tf.minimum(below, width) if self.caps_left else below
+        return left + below + middle + right_slope * tf.nn.relu(x - width)
 
 
 class Keras1Softplus(_Learned):

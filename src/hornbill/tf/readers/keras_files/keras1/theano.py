@@ -24,6 +24,8 @@ def rewrite(spec: Config, era: Era) -> None:
         spec["class_name"] = f"Theano{kind.removeprefix('Keras1')}"
     if kind in ("AveragePooling1D", "AveragePooling2D") and config.get("padding") == "same":
         config["count_padding"] = _PADDING_COUNTED[0] <= era.keras < _PADDING_COUNTED[1]
+    if kind == "Keras1SReLU":
+        config["caps_left"] = True
     if _MISCROPPED.fullmatch(kind) and config["padding"] == "same":
         even = any(size % 2 == 0 for size in config["kernel_size"])
         if even:
