@@ -9,10 +9,12 @@ Theano 0.9 to 1.0, and `h5py<3`. A layer that the release lacks, or cannot run, 
 # Python 2.7 has no pathlib, and no unpacking in a list.
 # ruff: noqa: PTH, RUF005
 
+import functools
 import json
 import os
 import sys
 
+import h5py
 import keras
 import numpy as np
 from keras import backend as K
@@ -210,6 +212,14 @@ def nested():
     return chain(L.Merge([left, right]), chain(L.Dense(2, input_dim=2), L.Highway()))
 
 
+def history():
+    """What changed in the course of Keras 1.0."""
+    table = [("steps", lambda x, m=m: L.BatchNormalization(0.1, mode=m)(x)) for m in (0, 1, 2)]
+    table.append(("steps", lambda x: L.SReLU()(L.Convolution1D(3, 2)(x))))
+    table.append(("vector", lambda x: L.Highway()(x)))
+    return fan(table)
+
+
 def oldest():
     """For Keras 0.3."""
     from keras.layers import advanced_activations, convolutional, core, normalization, recurrent
@@ -286,6 +296,7 @@ def record(build, folder):
     case["written_by"] = {"keras": keras.__version__, "backend": K._BACKEND}
     os.makedirs(folder)
     os.chdir(folder)
+    h5py.File = functools.partial(h5py.File, libver="latest")  # half the size
     if hasattr(model, "save"):
         model.save("model.h5")
     else:
