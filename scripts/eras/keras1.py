@@ -7,7 +7,7 @@ Theano 0.9 to 1.0, and `h5py<3`. A layer that the release lacks, or cannot run, 
 """
 
 # Python 2.7 has no pathlib, and no unpacking in a list.
-# ruff: noqa: PTH, RUF005
+# ruff: noqa: PTH103, PTH123, RUF005
 
 import functools
 import json
