@@ -12,6 +12,30 @@ from hornbill.tf.signature_defs import tensor_spec
 
 def save_keras(model: Any, folder: Path) -> Signature:
     """Trace `model` in inference mode, for any number of rows, and save what the trace uses."""
+    function, specs, output_names = trace(model)
+    # Saving the model itself would trace every layer again, several times over.
+    root = tf.Module()
+    root.weights = list(function.variables)
+    root.resources = [
+        value
+        for layer in model._flatten_layers()
+        for value in vars(layer).values()
+        if isinstance(value, tf.saved_model.experimental.TrackableResource)
+        or hasattr(value, "graph_debug_info")  # a loaded SavedModel, with tables of its own
+    ]
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, str(folder), {"serving_default": function}, options)
+    _rename_inputs(folder, {f"input_{number}": name for number, name in enumerate(specs)})
+    return Signature(
+        "serving_default",
+        {name: tensor_spec(spec) for name, spec in specs.items()},
+        {name: tensor_spec(function.structured_outputs[name]) for name in output_names},
+        binding=True,
+    )
+
+
+def trace(model: Any) -> tuple[Any, dict[str, Any], list[str]]:
+    """The concrete function, its inputs' specs by name, and its outputs' names in Keras's order."""
     structure = _input_structure(model)
     specs = {
         name: tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype)
@@ -27,28 +51,16 @@ def save_keras(model: Any, folder: Path) -> Signature:
         return {name: _plain(tensor) for name, tensor in outputs.items()}
 
     # Keras's names need not be Python identifiers, so the trace uses stand-ins.
-    stand_ins = {f"input_{number}": name for number, name in enumerate(specs)}
-    function = tf.function(serve, autograph=False).get_concrete_function(
-        *(tf.TensorSpec.from_spec(specs[name], key) for key, name in stand_ins.items())
-    )
-    # Saving the model itself would trace every layer again, several times over.
-    root = tf.Module()
-    root.weights = list(function.variables)
-    root.tables = [
-        table
-        for layer in model._flatten_layers()
-        for table in vars(layer).values()
-        if isinstance(table, tf.saved_model.experimental.TrackableResource)
+    stand_ins = [
+        tf.TensorSpec.from_spec(spec, f"input_{number}")
+        for number, spec in enumerate(specs.values())
     ]
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(root, str(folder), {"serving_default": function}, options)
-    _rename_inputs(folder, stand_ins)
-    return Signature(
-        "serving_default",
-        {name: tensor_spec(spec) for name, spec in specs.items()},
-        {name: tensor_spec(function.structured_outputs[name]) for name in output_names},
-        binding=True,
-    )
+    try:
+        function = tf.function(serve, autograph=False).get_concrete_function(*stand_ins)
+    except tf.errors.OperatorNotAllowedInGraphError:
+        # A layer branches or loops on a tensor in Python. AutoGraph is too slow to use unasked.
+        function = tf.function(serve).get_concrete_function(*stand_ins)
+    return function, specs, output_names
 
 
 def _input_structure(model: Any) -> Any:
@@ -80,8 +92,10 @@ def _named(structure: Any, side: str) -> dict[str, Any]:
 def _named_outputs(model: Any, outputs: Any) -> dict[str, Any]:
     if isinstance(outputs, dict) and not any(map(tf.nest.is_nested, outputs.values())):
         return dict(outputs)
-    names = getattr(model, "output_names", None) or [model.layers[-1].name]
     tensors = tf.nest.flatten(outputs)
+    if not getattr(model, "outputs", None):  # a subclass of Model
+        return {f"output_{number}": tensor for number, tensor in enumerate(tensors, 1)}
+    names = getattr(model, "output_names", None) or [model.layers[-1].name]
     if len(set(names)) != len(tensors):
         names = list(_named(model.outputs, "output"))
     return dict(zip(names, tensors, strict=True))

@@ -4,36 +4,48 @@ Keras 3 builds its own files, and tf.keras builds all older ones. Each is import
 """
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hornbill.errors import HornbillError, ModelError
 from hornbill.options import Options
 from hornbill.sources import Kind, Source
-from hornbill.tf.readers.keras_files import architecture, archive, custom, hdf5, store, vetting
+from hornbill.tf.readers.keras_files import (
+    architecture,
+    archive,
+    custom,
+    hdf5,
+    safety,
+    store,
+    vetting,
+)
+from hornbill.tf.readers.keras_files.catalogue import Catalogue
 from hornbill.tf.readers.keras_files.saved import Saved, Store
 from hornbill.tf.readers.reading import Reading
 from hornbill.tf.saving import save_keras
 
 __all__ = ["open_model", "read"]
 
+_BUILT_BY_KERAS2 = "TensorFlowOpLayer TFOpLambda SlicingOpLambda InstanceMethod InstanceProperty"
+
 
 def read(source: Source, options: Options, folder: Path) -> Reading:
     model, saved = open_model(source, options)
-    return Reading(saved.format, str(saved.era), save_keras(model, folder))
+    with _explained(source.path):
+        return Reading(saved.format, str(saved.era), save_keras(model, folder))
 
 
 def open_model(source: Source, options: Options) -> tuple[Any, Saved]:
     """A Keras model that answers as it did when saved, and the contents that it was built from."""
-    try:
-        saved = _rewritten(_contents(source, options))
-        model = _build(saved, options)
-    except (HornbillError, MemoryError):
-        raise
-    except Exception as error:
-        raise _explained(error, source.path) from error
+    with _explained(source.path):
+        saved = _upgraded(_contents(source, options))
+        model = _build(saved, options, source.path.parent)
     forget_state(model)
-    _skip_unused_dropout(model, saved)
+    if "'training': True" not in str(saved.config):
+        _skip_unused_dropout(model)
     return model, saved
 
 
@@ -44,17 +56,28 @@ def forget_state(model: Any) -> None:
             layer.stateful = False
 
 
+def _skip_unused_dropout(model: Any) -> None:
+    """Recurrent layers draw their masks even for inference, which would bar the fast engines."""
+    for layer in model._flatten_layers():
+        if "recurrent_dropout" in vars(layer):
+            layer.dropout = layer.recurrent_dropout = 0.0
+
+
 def _contents(source: Source, options: Options) -> Saved:
+    trust = options.trust
     if source.kind is Kind.ARCHITECTURE:
-        return architecture.read_model(
-            source.path, options.weights or source.weights, options.trust
-        )
-    container = archive if source.kind is Kind.KERAS else hdf5
-    saved: Saved = container.read_model(source.path, options.trust)
+        return architecture.read_model(source.path, options.weights or source.weights, trust)
+    read_model = archive.read_model if source.kind is Kind.KERAS else hdf5.read_model
+    saved = read_model(source.path, trust)
+    if options.weights:
+        weights = architecture.read_weights(options.weights, trust)[0]
+        if isinstance(weights, Store) and isinstance(saved.weights, Store):
+            weights = replace(weights, assets=weights.assets or saved.weights.assets)
+        return replace(saved, weights=weights)
     return saved
 
 
-def _rewritten(saved: Saved) -> Saved:
+def _upgraded(saved: Saved) -> Saved:
     if saved.era.keras >= (2, 2) and saved.era.backend != "theano":
         return saved
     from hornbill.tf.readers.keras_files import keras1
@@ -64,35 +87,46 @@ def _rewritten(saved: Saved) -> Saved:
     return keras1.from_theano(saved) if saved.era.backend == "theano" else saved
 
 
-def _build(saved: Saved, options: Options) -> Any:
-    modern = saved.era.keras >= (3,)
-    keras = importlib.import_module("keras" if modern else "tf_keras")
-    builder = importlib.import_module(f"{__name__}.{'keras3' if modern else 'keras2'}")
-    objects = custom.load(options.custom_objects, keras, saved.era)
-    saved = vetting.vet(saved, keras, builder.OBJECTS, objects, options.trust)
-    model = builder.build(saved, objects, options.trust)
+def _build(saved: Saved, options: Options, home: Path) -> Any:
+    keras, builder, known = _generation(saved)
+    supplied = custom.load(options.custom_objects, keras, saved.era)
+    vetted, objects = vetting.vet(saved, keras, known, supplied, options.trust, home)
+    with nullcontext() if options.trust else safety.bounded_variables(saved.weight_bytes()):
+        model = builder.build(vetted, objects, options.trust)
     if isinstance(saved.weights, Store):
-        store.load(model, saved.weights, objects)
+        store.load(model, saved.weights, supplied, saved.era)
     return model
 
 
-def _skip_unused_dropout(model: Any, saved: Saved) -> None:
-    """Keras 3's recurrent layers draw masks even for inference, which would bar the fast engines."""
-    if not vetting.forces_training(saved.config):
-        for layer in model._flatten_layers():
-            if "recurrent_dropout" in vars(layer):
-                layer.dropout = layer.recurrent_dropout = 0.0
+def _generation(saved: Saved) -> tuple[Any, Any, Catalogue]:
+    """The Keras that builds this file, our builder on top of it, and what that knows."""
+    if saved.era.keras >= (3,):
+        from hornbill.tf.readers.keras_files import keras3
+
+        return importlib.import_module("keras"), keras3, keras3.catalogue()
+    from hornbill.tf.readers.keras_files import keras2
+    from hornbill.tf.readers.keras_files.keras2.builder import stock_layers
+
+    keras = importlib.import_module("tf_keras")
+    layers = dict.fromkeys(_BUILT_BY_KERAS2.split(), keras.layers.Layer) | stock_layers()
+    return keras, keras2, Catalogue(layers | keras2.OBJECTS)
 
 
-def _explained(error: Exception, path: Path) -> Exception:
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     """Keras wraps what is raised beneath it, and appends whole configs to its messages."""
-    root: BaseException = error
-    while inner := root.__cause__ or root.__context__:
-        if isinstance(inner, HornbillError):
-            return inner
-        root = inner
-    why = " ".join(str(error).rpartition("Exception encountered: ")[2].split())[:600].rstrip(".")
-    return ModelError(
-        f"Expected a Keras model that can be rebuilt; {path.name} gave {type(error).__name__}: "
-        f"{why}. If it still loads where it was made, export it there as a SavedModel."
-    )
+    try:
+        yield
+    except (HornbillError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        inner: BaseException | None = error
+        while inner := inner and (inner.__cause__ or inner.__context__):
+            if isinstance(inner, HornbillError):
+                raise inner from None
+        why = " ".join(str(error).rpartition("Exception encountered: ")[2].split())[:600]
+        raise ModelError(
+            f"Expected a Keras model that can be rebuilt; {path.name} gave {type(error).__name__}: "
+            f"{why.rstrip('.')}. If it still loads where it was made, export it there as a "
+            "SavedModel."
+        ) from error

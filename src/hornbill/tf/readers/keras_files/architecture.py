@@ -1,25 +1,83 @@
 """An architecture in JSON or YAML, with its weights in a second file."""
 
 import json
+import re
+import zipfile
 from pathlib import Path
+from typing import Any
 
 import h5py
-import yaml
 
-from hornbill.tf.readers.keras_files import hdf5
-from hornbill.tf.readers.keras_files.saved import Saved
+from hornbill.errors import ModelError
+from hornbill.tf.era import Era
+from hornbill.tf.readers.keras_files import archive, hdf5, plain
+from hornbill.tf.readers.keras_files.saved import Checkpoint, Config, LayerWeights, Saved, Store
+
+_FIRST_WRITTEN_BY = {
+    '"input_axes"': "3.15",
+    '"optional"': "3.13",
+    '"ragged"': "3.9",
+    'DTypePolicy"': "3.4",
+    "": "3.0",
+}
+"""Keras 3's JSON has no version, so its settings must tell the earliest that it can be."""
 
 
-def read_model(path: Path, weights: Path | None, trust: bool) -> Saved:
-    try:
-        config = json.loads(path.read_bytes())
-    except ValueError:
-        config = yaml.safe_load(path.read_text().replace("!!python/tuple", ""))
-    with h5py.File(weights) as file:
-        arrays = hdf5.layer_weights(file)
-        era = hdf5.era_of(
-            config.get("keras_version"),
-            config.get("backend") or hdf5.attribute(file, "backend"),
-            arrays,
+def read_model(path: Path, weights_path: Path | None, trust: bool) -> Saved:
+    config = _config(path)
+    if weights_path is None:
+        raise ModelError(
+            f"Expected a whole model; {path.name} is an architecture, with no weights. "
+            'Pass them too: weights="weights.h5" (--weights weights.h5).'
         )
-    return Saved("Keras architecture and weights", era, config, arrays)
+    weights, version, backend = read_weights(weights_path, trust)
+    version = config.get("keras_version") or version
+    if not version and "module" in config:
+        text = json.dumps(config)
+        version = next(first for sign, first in _FIRST_WRITTEN_BY.items() if sign in text)
+    backend = config.get("backend") or backend
+    if isinstance(weights, Store):
+        era = Era.of(version or "2.13", backend or "tensorflow")
+    else:
+        era = hdf5.era_of(version, backend, weights)
+    return Saved("Keras architecture and weights", era, config, weights)
+
+
+def read_weights(path: Path, trust: bool) -> tuple[LayerWeights | Store, str | None, str | None]:
+    """The weights, then the version and the backend of their Keras, where they say."""
+    prefix = re.sub(r"\.(index|data-\d+-of-\d+)$", "", str(path))
+    if Path(f"{prefix}.index").is_file():
+        return Checkpoint({}, {}, prefix), None, None
+    if path.is_dir() or (not h5py.is_hdf5(path) and zipfile.is_zipfile(path)):
+        saved = archive.read_model(path, trust)
+        return saved.weights, ".".join(map(str, saved.era.keras)), None
+    if path.suffix == ".json":
+        index = path.read_bytes()
+        shards = [path.with_name(Path(name).name) for name in archive.shard_names(index)]
+        files = {shard.name: shard.read_bytes() for shard in shards if shard.is_file()}
+        return Store(archive.sharded(index, files, trust), {}), None, None
+    with hdf5.opened(path, path.name, trust) as file:
+        weights: LayerWeights | Store | None = hdf5.layer_weights(file)
+        if weights is None:
+            weights = Store(hdf5.by_path(file), {})
+        return weights, hdf5.attribute(file, "keras_version"), hdf5.attribute(file, "backend")
+
+
+def _config(path: Path) -> Config:
+    data = path.read_bytes()
+    try:
+        config: Any = json.loads(data)
+        if isinstance(config, str):  # json.dump(model.to_json(), file)
+            config = json.loads(config)
+    except ValueError:
+        config = plain.from_yaml(data, path.name)
+    if isinstance(config, dict) and "layers" in config and "class_name" not in config:
+        kind = "Model" if "input_layers" in config else "Sequential"  # model.get_config()
+        modern = {"module": "keras"} if '"batch_shape"' in json.dumps(config) else {}
+        config = {"class_name": kind, "config": config, **modern}
+    if not (isinstance(config, dict) and {"class_name", "config"} <= config.keys()):
+        raise ModelError(
+            f"Expected a Keras architecture; {path.name} has no class_name and config at its top. "
+            "Pass what model.to_json() wrote."
+        )
+    return config

@@ -6,11 +6,9 @@ import zipfile
 import zlib
 from pathlib import Path
 
-import numpy as np
-
 from hornbill.errors import ModelError
 from hornbill.tf.era import Era
-from hornbill.tf.readers.keras_files import hdf5, safety
+from hornbill.tf.readers.keras_files import hdf5, plain, safety
 from hornbill.tf.readers.keras_files.saved import Saved, Store
 from hornbill.values import Arrays
 
@@ -65,13 +63,11 @@ def _hdf5_arrays(data: bytes, name: str, trust: bool) -> Arrays:
 
 def _npz_arrays(data: bytes, name: str, trust: bool) -> Arrays:
     """Each member is one layer's dict of arrays, which NumPy pickled."""
-    if not trust:
-        raise safety.refusal(f"{name} is pickled")
     arrays = {}
     for member, content in _unzipped(io.BytesIO(data), name, trust).items():
         path = member.removesuffix(".npy").replace("__root__", "")
-        for key, array in np.load(io.BytesIO(content), allow_pickle=True).item().items():
-            arrays[f"{path}/vars/{key}".lstrip("/")] = np.asarray(array)
+        for key, array in plain.arrays_from_npy(content, name).items():
+            arrays[f"{path}/vars/{key}".lstrip("/")] = array
     return arrays
 
 

@@ -1,6 +1,7 @@
 """A Keras file's contents, whatever held them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hornbill.tf.era import Era
@@ -24,9 +25,24 @@ class Store:
 
 
 @dataclass(frozen=True)
+class Checkpoint(Store):
+    """What `save_weights` wrote in TensorFlow's format. Its arrays stay on the disk."""
+
+    prefix: str
+
+
+@dataclass(frozen=True)
 class Saved:
     format: str
     era: Era
     config: Config
     """`{"class_name": ..., "config": ...}` for the whole model, as the file has it."""
     weights: LayerWeights | Store
+
+    def weight_bytes(self) -> int:
+        if isinstance(self.weights, Checkpoint):
+            prefix = Path(self.weights.prefix)
+            parts = (part for part in prefix.parent.iterdir() if part.name.startswith(prefix.name))
+            return sum(part.stat().st_size for part in parts)
+        groups = [self.weights.arrays] if isinstance(self.weights, Store) else self.weights.values()
+        return sum(array.nbytes for arrays in groups for array in arrays.values())

@@ -12,28 +12,40 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from hornbill.errors import ModelError
-from hornbill.tf.readers.keras_files.saved import Store
+from hornbill.tf.era import Era
+from hornbill.tf.readers.keras_files.saved import Checkpoint, Store
+from hornbill.tf.saving import trace
 from hornbill.values import Arrays
 
-_TRAINING_STATE = re.compile(
-    r"(^|/)_?(\w*optimizer\w*|(compiled?_)?metrics|compiled?_loss|loss_tracker|\w*seed_generator)/"
-)
+_TRAINING_STATE = re.compile(r"optimizer|metric|compiled?_loss|tracker|seed_generator")
 
 
-def load(model: Any, store: Store, custom: Mapping[str, Any]) -> None:
+def load(model: Any, store: Store, custom: Mapping[str, Any], era: Era) -> None:
     """Raises ModelError unless every weight of the model, and of the file, finds its match."""
-    loader = _Loader(store, custom, "keras.src.layers.layer" not in _modules(model))
+    if isinstance(store, Checkpoint):
+        _load_checkpoint(model, store.prefix)
+        return
+    loader = _Loader(store, custom, era)
     loader.visit(model, "")
     for layer in model._flatten_layers():
         if id(layer) not in loader.visited and _own_weights(layer):
             raise misfit(f"the file has none for the layer {layer.name!r}")
-        if id(layer) not in loader.visited and _lacks_vocabulary(layer):
+        if hasattr(layer, "lookup_table") and not _has_vocabulary(layer):
             raise misfit(f"the file has no vocabulary for the layer {layer.name!r}")
-    for path in loader.variables:
-        if not _TRAINING_STATE.search(f"{path}/"):
+    for path, arrays in loader.variables.items():
+        # An optimizer starts with its count of steps, and most metrics hold scalars alone.
+        if not _TRAINING_STATE.search(path) and np.ndim(arrays.get("0", [])) > 0:
             raise misfit(f"the model has no place for the file's {path or 'top-level weights'!r}")
+
+
+def build_the_rest(model: Any) -> None:
+    """Trace one call, if a layer has parts that get their weights only when they first run."""
+    parts = [layer for layer in model._flatten_layers() if not layer.built]
+    if parts and getattr(model, "inputs", None):
+        trace(model)
 
 
 def misfit(why: str) -> ModelError:
@@ -44,7 +56,7 @@ def misfit(why: str) -> ModelError:
 
 
 class _Loader:
-    def __init__(self, store: Store, custom: Mapping[str, Any], keras2: bool) -> None:
+    def __init__(self, store: Store, custom: Mapping[str, Any], era: Era) -> None:
         self.visited: set[int] = set()
         self.variables: dict[str, Arrays] = {}
         """What no object has taken yet, by its owner's path."""
@@ -56,35 +68,33 @@ class _Loader:
             owner, _, key = path.rpartition("/")
             self._assets.setdefault(owner, {})[key] = data
         self._children: dict[str, dict[str, None]] = {}
-        for owner in sorted([*self.variables, *self._assets], reverse=keras2):
+        for owner in sorted([*self.variables, *self._assets], reverse=era.keras < (3,)):
             parts = PurePosixPath(owner).parts
             for depth, part in enumerate(parts):
                 self._children.setdefault("/".join(parts[:depth]), {})[part] = None
         self._saved_as = {id(value): name.rpartition(">")[2] for name, value in custom.items()}
-        self._keras2 = keras2
+        self._counts_once = (2, 13) <= era.keras < (3,)
 
     def visit(self, item: Any, path: str) -> None:
-        if id(item) in self.visited or _TRAINING_STATE.search(f"{path}/"):
+        if id(item) in self.visited or _is_metric(item):
             return
         names = self._children.get(path, {})
         children: Iterable[tuple[str, Any]]
-        if hasattr(item, "_flatten_layers"):
+        if hasattr(item, "_flatten_layers") or hasattr(item, "_obj_type"):
             self._restore(item, path)
             children = [(name, _attribute(item, name)) for name in names]
         elif isinstance(item, list | tuple | dict | set):
             children = self._numbered(item, path)
         else:
-            if hasattr(item, "update_state"):  # a metric
-                self.variables.pop(path, None)
             return
         for name, child in children:
             self.visit(child, f"{path}/{name}".lstrip("/"))
 
     def _numbered(self, items: Any, path: str) -> Iterator[tuple[str, Any]]:
-        """Members are named by class: dense, dense_1. Keras 2 counts none that it met before."""
+        """Members are named by class: dense, dense_1. Keras 2.13 to 2.x skip repeats."""
         counts: Counter[str] = Counter()
         for item in items.values() if isinstance(items, dict) else items:
-            if self._keras2 and id(item) in self.visited:
+            if self._counts_once and id(item) in self.visited:
                 continue
             kind = _snake_case(type(item).__name__)
             if isinstance(item, list | tuple | dict):
@@ -99,6 +109,8 @@ class _Loader:
     def _restore(self, layer: Any, path: str) -> None:
         self.visited.add(id(layer))
         arrays = self.variables.pop(path, {})
+        if not hasattr(layer, "_flatten_layers"):
+            return
         try:
             if arrays or _own_weights(layer):
                 layer.load_own_variables(dict(sorted(arrays.items(), key=_by_number)))
@@ -122,19 +134,35 @@ def _attribute(layer: Any, name: str) -> Any:
 
 
 def _own_weights(layer: Any) -> list[Any]:
-    own = [*getattr(layer, "_trainable_weights", ()), *getattr(layer, "_non_trainable_weights", ())]
-    own += getattr(layer, "_trainable_variables", []) + getattr(
-        layer, "_non_trainable_variables", []
-    )
+    if _is_metric(layer):
+        return []
+    kind = "weights" if "_trainable_weights" in vars(layer) else "variables"
+    own = [
+        *vars(layer).get(f"_trainable_{kind}", ()),
+        *vars(layer).get(f"_non_trainable_{kind}", ()),
+    ]
     return [weight for weight in own if hasattr(weight, "assign")]
 
 
-def _lacks_vocabulary(layer: Any) -> bool:
-    return hasattr(layer, "lookup_table") and not getattr(layer, "_has_input_vocabulary", True)
+def _is_metric(item: Any) -> bool:
+    return hasattr(item, "update_state") and hasattr(item, "result")
 
 
-def _modules(item: Any) -> list[str]:
-    return [base.__module__ for base in type(item).__mro__]
+def _has_vocabulary(layer: Any) -> bool:
+    return bool(layer.lookup_table is not None and layer.lookup_table.size() > 0)
+
+
+def _load_checkpoint(model: Any, prefix: str) -> None:
+    try:
+        status = tf.train.Checkpoint(model).read(prefix).expect_partial()
+        status.assert_existing_objects_matched()
+    except (AssertionError, ValueError, tf.errors.OpError) as error:
+        raise misfit(f"the checkpoint does not: {' '.join(str(error).split())[:300]}") from error
+    names = (name for name, _ in tf.train.list_variables(prefix))
+    found = {name.partition("/")[0] for name in names if name.startswith("layer_with_weights-")}
+    wanted = sum(bool(layer.weights) for layer in model.layers)
+    if len(found) > wanted:
+        raise misfit(f"the model has {wanted} layers with weights, and the file {len(found)}")
 
 
 def _by_number(pair: tuple[str, Any]) -> tuple[int, str]:

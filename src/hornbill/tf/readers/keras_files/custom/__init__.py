@@ -1,0 +1,129 @@
+"""The user's own layers and functions, run with `keras` meaning the one that builds the model.
+
+Their code gets an importer of its own, so `sys.modules` and Keras itself stay as they were.
+"""
+
+import inspect
+import io
+import pickle
+import re
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from hornbill.errors import OptionError
+from hornbill.tf.era import Era
+from hornbill.tf.readers.keras_files.custom.facades import Facade
+from hornbill.tf.readers.keras_files.custom.importer import Importer
+
+_KERAS = re.compile(r"(tf_)?keras(\.|$)")
+
+
+def load(given: Path | bytes | None, keras: Any, era: Era) -> dict[str, Any]:
+    """By name: what a `.py` file defines, or what a pickled dict holds."""
+    if given is None:
+        return {}
+    importer = Importer(keras, era, given.parent if isinstance(given, Path) else None)
+    with _registrations(keras) as registered:
+        try:
+            if isinstance(given, Path):
+                objects = _offered(importer.run(given.stem, given), importer.modules.values())
+            else:
+                objects = _Unpickler(io.BytesIO(given), importer).load()
+        except Exception as error:
+            raise OptionError(
+                f"custom_objects must run, and {_place(error, given)} raised "
+                f"{type(error).__name__}: {error}"
+            ) from error
+    return {
+        name: value.module if isinstance(value, Facade) else value
+        for name, value in (registered | objects).items()
+        if not (inspect.isclass(value) and _is_stock(name, value))
+    }
+
+
+def _offered(main: ModuleType, modules: Any) -> dict[str, Any]:
+    """The names of the file and its siblings, then the entries of the file's own dict, if any."""
+    objects = {
+        name: value
+        for module in [*modules, main]
+        for name, value in vars(module).items()
+        if not name.startswith("__") and _is_meant(name, value, modules)
+    }
+    for name, value in vars(main).items():
+        if name.strip("_").lower() == "custom_objects" and isinstance(value, Mapping):
+            objects |= value
+    return objects
+
+
+def _is_meant(name: str, value: Any, modules: Any) -> bool:
+    """A model may call what is offered, so the tools that a file merely imports are left out."""
+    if isinstance(value, ModuleType):
+        return False
+    home = getattr(value, "__module__", None) or ""
+    if not callable(value) or isinstance(value, partial) or home in (m.__name__ for m in modules):
+        return True
+    if _KERAS.match(home):
+        return not _is_stock(name, value) or "applications" in home
+    if home.startswith("tensorflow."):
+        return bool(re.search(r"\.(gen_)?(nn|math)_", home))
+    return hasattr(value, "from_config") or "activations" in home
+
+
+def _is_stock(name: str, value: Any) -> bool:
+    return bool(_KERAS.match(value.__module__)) and getattr(value, "__name__", None) == name
+
+
+@contextmanager
+def _registrations(keras: Any) -> Iterator[dict[str, Any]]:
+    """Collects what is registered with Keras meanwhile, and takes it out of Keras again."""
+    registry = keras.saving.get_custom_objects()
+    home = vars(sys.modules[keras.saving.register_keras_serializable.__module__])
+    names = home.get("GLOBAL_CUSTOM_NAMES", home.get("_GLOBAL_CUSTOM_NAMES", {}))
+    before = [(registry, dict(registry)), (names, dict(names))]
+    added: dict[str, Any] = {}
+    try:
+        yield added
+    finally:
+        added |= {key: item for key, item in registry.items() if before[0][1].get(key) is not item}
+        for table, entries in before:
+            table.clear()
+            table.update(entries)
+
+
+def _place(error: Exception, given: Path | bytes) -> str:
+    if isinstance(given, bytes):
+        return "unpickling the dict"
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(given)]
+    return f"line {lines[-1]} of {given.name}" if lines else given.name
+
+
+class _Unpickler(pickle.Unpickler):
+    """Rebuilds the user's classes on the model's Keras, whichever one they were derived from."""
+
+    def __init__(self, data: io.BytesIO, importer: Importer) -> None:
+        super().__init__(data)
+        self._importer = importer
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("cloudpickle") and name == "subimport":
+            return self._importer.module
+        if module.startswith("cloudpickle") and name == "_make_skeleton_class":
+            return partial(self._new_class, super().find_class(module, name))
+        if _KERAS.match(module):
+            return self._importer.counterpart(module, name)
+        found = self._importer.module(module)
+        for part in name.split("."):
+            found = getattr(found, part)
+        return found
+
+    def _new_class(self, make: Any, kind: Any, name: str, bases: Any, *rest: Any) -> Any:
+        """Given its identity, cloudpickle would overwrite a class that this process has."""
+        attributes, _identity, extra = rest
+        return make(kind, name, self._importer.adapted(bases), attributes, None, extra)

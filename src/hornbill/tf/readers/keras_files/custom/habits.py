@@ -1,0 +1,62 @@
+"""What layers did in other Keras releases, and the one that builds the model would reject."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from hornbill.tf.era import Era
+
+_LISTS = ("trainable_weights", "non_trainable_weights")
+
+
+def mixin(keras: Any, era: Era) -> type:
+    """A base that goes between each of the user's layers and Keras's class."""
+    modern = keras.__name__ == "keras"
+
+    class Habits:
+        def add_weight(self, *args: Any, **keywords: Any) -> Any:
+            keywords |= zip(_positions(args, era), args, strict=False)
+            given = keywords.get("initializer")
+            keywords["initializer"] = getattr(given, "initializer", given)  # Keras 1's
+            if keywords.get("shape") is not None:
+                keywords["shape"] = tuple(tf.TensorShape(keywords["shape"]).as_list())
+            if modern and keywords.get("name"):
+                keywords["name"] = keywords["name"].replace("/", "_")
+            if "autocast" in keywords and not modern:
+                keywords["experimental_autocast"] = keywords.pop("autocast")
+            return super().add_weight(**keywords)  # type: ignore[misc]
+
+        add_variable = add_weight
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in _LISTS and not modern:
+                _list_weights(self, name, list(value))
+            elif name == "name" and not modern:
+                super().__setattr__("_name", value)
+            elif era.keras >= (2, 3) or not _is_read_only(type(self), name):
+                super().__setattr__(name, value)
+
+    return Habits
+
+
+def _positions(args: tuple[Any, ...], era: Era) -> tuple[str, ...]:
+    """Keras 1 and 3 take the shape first, Keras 2 the name, and it long accepted Keras 1's way."""
+    if not args or args[0] is None or isinstance(args[0], str):
+        return "name", "shape", "dtype", "initializer", "regularizer", "trainable", "constraint"
+    if era.keras < (3,):
+        return "shape", "initializer", "name", "trainable", "regularizer", "constraint"
+    return "shape", "initializer", "dtype", "trainable"
+
+
+def _list_weights(layer: Any, name: str, weights: list[Any]) -> None:
+    """A layer once listed its own weights, and the file holds them in that order."""
+    listed = set(map(id, weights))
+    for key in _LISTS:
+        others = [w for w in vars(layer).get(f"_{key}", []) if id(w) not in listed]
+        vars(layer)[f"_{key}"] = weights if key == name else others
+
+
+def _is_read_only(cls: type, name: str) -> bool:
+    """Records for training, such as `updates` and `losses`, were plain attributes."""
+    found = getattr(cls, name, None)
+    return name in ("updates", "losses") and isinstance(found, property) and found.fset is None

@@ -1,0 +1,124 @@
+"""Running the user's source files, with the imports that they were written for."""
+
+import builtins
+import importlib
+import importlib.util
+import re
+import site
+import sysconfig
+from collections.abc import Sequence
+from functools import reduce
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import tensorflow as tf
+
+from hornbill.tf.era import Era
+from hornbill.tf.readers.keras_files.custom import facades, habits
+
+_INSTALLED = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+
+
+class Importer:
+    """The user's own modules are run afresh and kept here. Installed ones are imported as usual."""
+
+    def __init__(self, keras: Any, era: Era, folder: Path | None) -> None:
+        self.modules: dict[str, ModuleType] = {}
+        self._keras, self._folder = keras, folder
+        self._habits = habits.mixin(keras, era)
+        self._builtins = vars(builtins) | {
+            "__import__": self._import,
+            "__build_class__": self._build_class,
+        }
+        self._facades = dict.fromkeys(("keras", "tf_keras"), facades.keras(keras))
+        self._facades["tensorflow"] = facades.tensorflow(tf, self._facades["keras"], era)
+
+    def run(self, name: str, path: Path) -> ModuleType:
+        module = self.modules[name] = ModuleType(name)
+        package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+        vars(module).update(__file__=str(path), __package__=package, __builtins__=self._builtins)
+        if package == name:
+            module.__path__ = [str(path.parent)]
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+        return module
+
+    def module(self, name: str) -> Any:
+        top, *rest = name.split(".")
+        if top in self._facades:
+            try:
+                return reduce(getattr, rest, self._facades[top])
+            except AttributeError as error:
+                raise ModuleNotFoundError(f"No module named {name!r}", name=name) from error
+        if name in self.modules:
+            return self.modules[name]
+        spec = self._own(name)
+        if spec is None:
+            return importlib.import_module(name)
+        if spec.origin:
+            self.run(name, Path(spec.origin))
+        else:  # a folder with no __init__.py
+            self.modules[name] = importlib.util.module_from_spec(spec)
+        if rest:
+            setattr(self.modules[name.rpartition(".")[0]], rest[-1], self.modules[name])
+        return self.modules[name]
+
+    def counterpart(self, module: str, name: str) -> Any:
+        """What the model's Keras has for an object that a pickle names by its private home."""
+        original = reduce(getattr, name.split("."), importlib.import_module(module))
+        if module.partition(".")[0] == self._keras.__name__:
+            return original
+        section = re.sub(r"^\w+\.(src\.)?(legacy\.)?", "", module).partition(".")[0]
+        for home in ("layers", "models") if section == "engine" else (section,):
+            if hasattr(getattr(self._facades["keras"], home, None), name):
+                return getattr(getattr(self._facades["keras"], home), name)
+        return original
+
+    def adapted(self, bases: Sequence[Any]) -> tuple[Any, ...]:
+        """The bases for a class of the user's. Layers gain the habits of older Keras releases."""
+        classes = [base for base in bases if isinstance(base, type)]
+        layers = [base for base in classes if issubclass(base, self._keras.layers.Layer)]
+        if not layers or any(issubclass(base, self._habits) for base in classes):
+            return tuple(bases)
+        at = list(bases).index(layers[0])
+        return (*bases[:at], self._habits, *bases[at:])
+
+    def _own(self, name: str) -> ModuleSpec | None:
+        """Where a module of the user's lies: beside their file, or else outside any installation."""
+        parent, _, last = name.rpartition(".")
+        if parent:
+            package = self.module(parent)
+            own = parent in self.modules
+            return (
+                PathFinder.find_spec(last, list(getattr(package, "__path__", []))) if own else None
+            )
+        if self._folder:
+            spec = PathFinder.find_spec(name, [str(self._folder)])
+            if spec and not spec.origin and importlib.util.find_spec(name):
+                return None
+        else:
+            spec = PathFinder.find_spec(name) if name != __name__.partition(".")[0] else None
+            places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
+            if any(Path(place).is_relative_to(root) for place in places for root in _INSTALLED):
+                return None
+        return spec if spec and (spec.origin or ".py").endswith(".py") else None
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        if level:
+            package = globals["__package__"].split(".") if globals["__package__"] else []
+            name = ".".join(filter(None, [*package[: len(package) - level + 1], name]))
+            if not name:  # `from . import sibling`, in a file taken out of its package
+                return type("package", (), {item: self.module(item) for item in fromlist})
+        module, top = self.module(name), name.partition(".")[0]
+        if top not in self._facades and top not in self.modules:
+            return builtins.__import__(name, None, None, fromlist)
+        for item in fromlist or ():
+            if top in self.modules and not hasattr(module, item) and self._own(f"{name}.{item}"):
+                self.module(f"{name}.{item}")
+        return module if fromlist else self.module(top)
+
+    def _build_class(self, body: Any, name: str, *bases: Any, **keywords: Any) -> Any:
+        return builtins.__build_class__(body, name, *self.adapted(bases), **keywords)

@@ -1,0 +1,104 @@
+"""Keras 3 models, rebuilt with the meaning that they had in the release that saved them."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import keras.src.ops
+from keras.src.legacy.saving import json_utils
+from keras.src.saving.serialization_lib import ObjectSharingScope
+
+from hornbill.tf import lambdas
+from hornbill.tf.readers.keras_files.catalogue import Catalogue, classes_in
+from hornbill.tf.readers.keras_files.keras3 import behaviours, rules
+from hornbill.tf.readers.keras_files.saved import TOP_LEVEL, Config, LayerWeights, Saved, Store
+from hornbill.tf.readers.keras_files.store import build_the_rest, misfit
+
+
+def catalogue() -> Catalogue:
+    layers = classes_in("keras.src.legacy.layers", "keras.layers", base=keras.Layer)
+    features = classes_in("keras.src.layers.preprocessing.feature_space")
+    layers |= {name: features[name] for name in ("FeatureSpace", "Feature", "Cross")}
+    layers |= classes_in("keras.src.applications.convnext", base=keras.Layer)
+    layers |= classes_in("keras.src.applications.inception_resnet_v2", base=keras.Layer)
+    layers |= {"Sequential": keras.Sequential, "Model": keras.Model}
+    layers["Functional"] = keras.src.Functional
+    names = [module.name for module in pkgutil.iter_modules(keras.src.ops.__path__)]
+    modules = [f"keras.src.ops.{name}" for name in names if not name.endswith("_test")]
+    operations = {}
+    for module in ["keras.src.activations.activations", *modules]:
+        for name, cls in classes_in(module, base=keras.Operation).items():
+            operations[name] = operations[f"{module}.{name}"] = cls
+    return Catalogue(layers, operations)
+
+
+def build(saved: Saved, objects: Mapping[str, Any], trust: bool) -> Any:
+    """The model of a vetted config, with its weights loaded unless they are a `Store`."""
+    scope = {name: value for name, value in objects.items() if callable(value)}
+    translated = lambdas.layer_class(keras, saved.era, objects, trust)
+    scope = {name: translated if cls is keras.layers.Lambda else cls for name, cls in scope.items()}
+    config = _rewritten(saved.config, saved, scope)
+    with lambdas.unwrapped(), keras.saving.custom_object_scope(scope), ObjectSharingScope():
+        model = keras.saving.deserialize_keras_object(config, safe_mode=not trust)
+        shapes = config.get("build_config") or {}
+        shapes = shapes.get("input_shape") or shapes.get("shapes_dict")
+        if shapes and not getattr(model, "inputs", None):
+            _record_inputs(model, shapes)
+        build_the_rest(model)
+    behaviours.restore(model, saved.era)
+    if not isinstance(saved.weights, Store):
+        _load(model, saved.weights)
+    return model
+
+
+def _rewritten(value: Any, saved: Saved, scope: Mapping[str, Any]) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(_rewritten(item, saved, scope) for item in value)
+    if not isinstance(value, dict):
+        return value
+    value = {key: _rewritten(item, saved, scope) for key, item in value.items()}
+    if "config" not in value:
+        return json_utils._decode_helper(value)  # HDF5 has its own spelling of tuples
+    if value.get("registered_name") in scope:
+        rules.apply(value, scope[value["registered_name"]], saved.era)
+    return value
+
+
+def _record_inputs(model: Any, shapes: Any) -> None:
+    """A subclass of Model has no inputs, but was saved with the shapes of its first call."""
+
+    def placeholder(shape: Any, name: str) -> Any:
+        if isinstance(shape, dict):
+            return {key: placeholder(item, key) for key, item in shape.items()}
+        if isinstance(shape[0], list | tuple | dict):
+            return [placeholder(item, f"{name}_{at}") for at, item in enumerate(shape, 1)]
+        return keras.Input(shape[1:], name=name)
+
+    if isinstance(shapes, dict) and len(shapes) == 1 and next(iter(shapes)).endswith("_shape"):
+        (shapes,) = shapes.values()
+    inputs = placeholder(shapes, "input")
+    vars(model).update(inputs=keras.tree.flatten(inputs), _inputs_struct=inputs)
+
+
+def _load(model: Any, weights: LayerWeights) -> None:
+    """HDF5 lists the layers in the model's order, and each one's trainable weights first."""
+    places: Config = {
+        layer.name: layer.trainable_weights + layer.non_trainable_weights
+        for layer in model.layers
+        if layer.weights
+    }
+    own = [*model._trainable_variables, *model._non_trainable_variables]
+    places |= {TOP_LEVEL: own} if own else {}
+    found = [arrays for arrays in weights.values() if arrays]
+    if len(found) != len(places):
+        raise misfit(f"the model has {len(places)} layers with weights, and the file {len(found)}")
+    for (name, variables), arrays in zip(places.items(), found, strict=True):
+        wanted, given = ([tuple(w.shape) for w in side] for side in (variables, arrays.values()))
+        if wanted != given:
+            raise misfit(f"the layer {name!r} takes {wanted} where the file has {given}")
+        for variable, array in zip(variables, arrays.values(), strict=True):
+            variable.assign(array)
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()

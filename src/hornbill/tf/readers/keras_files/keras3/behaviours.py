@@ -1,0 +1,107 @@
+"""What layers computed before a release of Keras 3 changed them."""
+
+from functools import reduce
+from typing import Any
+
+from keras import layers, ops
+
+from hornbill.tf.era import Era
+
+
+class _MaskedWhereAnyIs:
+    """A merged step was masked if any input masked it. Now all must, and all must have masks."""
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        masks = [item for item in mask or () if item is not None]
+        return reduce(ops.logical_and, masks) if masks else None
+
+
+class _ConcatenatedMask:
+    def compute_mask(self: Any, inputs: Any, mask: Any = None) -> Any:
+        if all(item is None for item in mask or ()):
+            return None
+        masks = []
+        for tensor, item in zip(inputs, mask, strict=True):
+            if item is None:
+                item = ops.ones_like(tensor, "bool")
+            masks.append(item[..., None] if item.ndim < tensor.ndim else item)
+        return ops.all(ops.concatenate(masks, self.axis), -1)
+
+
+class _MergesMaskedSteps:
+    """Masked steps took part like any other. Now they are left out."""
+
+    def _merge_function(self, inputs: Any) -> Any:
+        return reduce(getattr(ops, type(self).__name__.lower()), inputs)
+
+
+class _SpreadsOverMask:
+    """A row that is wholly masked got even weights. Now it gets zeros."""
+
+    def call(self, inputs: Any, mask: Any = None) -> Any:
+        if mask is not None:
+            lowest = -3e4 if inputs.dtype == "float16" else -1e9
+            inputs += (1.0 - ops.cast(mask, inputs.dtype)) * lowest
+        return super().call(inputs)  # type: ignore[misc]
+
+
+class _AttendsOverMask:
+    """The same, for the attention layers that take their own softmax."""
+
+    def _apply_scores(self, scores: Any, value: Any, scores_mask: Any = None, **rest: Any) -> Any:
+        if scores_mask is not None:
+            hidden = ops.cast(ops.logical_not(scores_mask), scores.dtype)
+            hidden = hidden[:, None] if len(hidden.shape) == 2 else hidden
+            scores -= hidden * (65504.0 if scores.dtype == "float16" else 1e9)
+        return super()._apply_scores(scores, value, None, **rest)  # type: ignore[misc]
+
+
+class _KeepsInputMasks:
+    """Attention now strips the masks from its inputs, and so from every later use of them."""
+
+    def call(self, query: Any, value: Any, key: Any = None, **rest: Any) -> Any:
+        copies = [None if item is None else ops.copy(item) for item in (query, value, key)]
+        return super().call(*copies, **rest)  # type: ignore[misc]
+
+
+class _StepsAsRows:
+    """For a length not known in advance, Keras 3.14 and later take as many steps as there are rows.
+
+    Treating steps as rows is right for any length, and gives the engines one call for them all.
+    """
+
+    def call(self: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+        stock = all(
+            type(part).__module__.startswith("keras.") for part in self.layer._flatten_layers()
+        )
+        if inputs.shape[1] is not None and (training or not stock):  # rows may affect each other
+            return super().call(inputs, training=training, mask=mask)  # type: ignore[misc]
+        keywords = {"training": training} if self.layer._call_has_training_arg else {}
+        if mask is not None and self.layer._call_has_mask_arg:
+            keywords["mask"] = ops.reshape(mask, (-1, *ops.shape(mask)[2:]))
+        rows, steps, *step = ops.shape(inputs)
+        outputs = self.layer.call(ops.reshape(inputs, (-1, *step)), **keywords)
+        return ops.reshape(outputs, (rows, steps, *ops.shape(outputs)[1:]))
+
+
+_UNTIL: list[tuple[tuple[int, int], str, type]] = [
+    ((3, 4), "Add Subtract Average Multiply Maximum Minimum", _MaskedWhereAnyIs),
+    ((3, 4), "Multiply Maximum Minimum", _MergesMaskedSteps),
+    ((3, 4), "Concatenate", _ConcatenatedMask),
+    ((3, 8), "MultiHeadAttention", _KeepsInputMasks),
+    ((3, 10), "Softmax", _SpreadsOverMask),
+    ((3, 16), "Attention AdditiveAttention", _AttendsOverMask),
+    ((4, 0), "TimeDistributed", _StepsAsRows),
+]
+
+
+def restore(model: Any, era: Era) -> None:
+    """This acts on the built model, to reach the layers that other layers make for themselves."""
+    changed: dict[type, type] = {}
+    for release, names, behaviour in _UNTIL:
+        for name in names.split() if era.keras < release else ():
+            stock = getattr(layers, name)
+            changed[stock] = type(name, (behaviour, changed.get(stock, stock)), {})
+    for layer in model._flatten_layers():
+        if type(layer) in changed:
+            layer.__class__ = changed[type(layer)]

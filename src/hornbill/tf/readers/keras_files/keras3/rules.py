@@ -1,0 +1,53 @@
+"""What a config meant to the Keras 3 release that wrote it, as small rewrites."""
+
+import inspect
+from typing import Any
+
+import keras
+
+from hornbill.tf.era import Era
+from hornbill.tf.readers.keras_files.saved import Config
+
+
+def apply(entry: Config, cls: Any, era: Era) -> None:
+    """Edits the entry, which names the class `cls`, in place."""
+    if not (inspect.isclass(cls) and issubclass(cls, keras.Operation)):
+        return
+    config = entry["config"]
+    nodes = [node for node in entry.get("inbound_nodes", []) if isinstance(node, dict)]
+    if cls is keras.layers.RandomRotation:
+        config.pop("value_range", None)  # never used, and since removed
+    if cls is keras.Sequential and "input_shape" not in (entry.get("build_config") or {}):
+        shape = config["layers"][0]["config"].get("batch_shape") or config.get("build_input_shape")
+        entry["build_config"] = shape and {"input_shape": shape}
+    if not issubclass(cls, keras.Layer):
+        _move_constants(cls, config, nodes)
+    elif era.keras < (3, 16):
+        _forget_default_training(cls, nodes)
+
+
+def _forget_default_training(cls: Any, nodes: list[Config]) -> None:
+    """RandomFlip and its kin default to `training=True`, which was saved as if the author had
+    asked for it, and which `predict` then overrode."""
+    training = inspect.signature(cls.call).parameters.get("training")
+    if training and training.default is True:
+        for node in nodes:
+            node["kwargs"].pop("training", None)
+
+
+def _move_constants(cls: Any, config: Config, nodes: list[Config]) -> None:
+    """Operations such as Slice and OnesLike took in their call what they now take when made."""
+    taken = inspect.signature(cls.call).parameters
+    if len(nodes) != 1 or any(
+        item.kind is not item.POSITIONAL_OR_KEYWORD for item in taken.values()
+    ):
+        return
+    (node,) = nodes
+    settings = [name for name in inspect.signature(cls.__init__).parameters if name != "self"]
+    args, count = list(node["args"]), len(taken) - 1
+    unset = [name for name in settings if name not in config and name != "name"]
+    if len(args) - count <= len(unset):
+        node["args"] = args[:count]
+        config |= zip(unset, keras.saving.deserialize_keras_object(args[count:]), strict=False)
+    for name in set(node["kwargs"]) & set(settings) - set(taken):
+        config[name] = keras.saving.deserialize_keras_object(node["kwargs"].pop(name))
