@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from hornbill.tf.frozen import freeze, imported
+from hornbill.tf.evaluation import imported
+from hornbill.tf.frozen import freeze
 from hornbill.tf.reference import Reference
 
 tf1 = tf.compat.v1

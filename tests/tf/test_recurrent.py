@@ -13,8 +13,8 @@ import tf_keras
 
 from hornbill.tf.convert import to_onnx
 from hornbill.tf.convert.recurrent import fuse
-from hornbill.tf.frozen import WHILES, Frozen, freeze
-from hornbill.tf.graph import prune
+from hornbill.tf.frozen import Frozen, freeze
+from hornbill.tf.graph import WHILES, prune
 from hornbill.tf.reference import Reference
 
 CORPUS = Path(__file__).parents[3] / "shared" / "corpus"

@@ -9,6 +9,9 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 Nodes = dict[str, NodeDef]
 
+CALLS = {"PartitionedCall", "StatefulPartitionedCall"}
+IFS = {"If", "StatelessIf"}
+WHILES = {"While", "StatelessWhile"}
 VARIABLES = {"VarHandleOp", "Variable", "VariableV2"}
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
-from hornbill.tf.frozen import Frozen, outline
+from hornbill.tf.evaluation import outline
+from hornbill.tf.frozen import Frozen
 from hornbill.tf.graph import always_runs
 
 _GATHERS = {"Gather", "GatherV2"}

@@ -6,6 +6,7 @@ import re
 
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.framework import op_def_registry
 
 from hornbill.errors import ModelError
@@ -17,6 +18,7 @@ TEXT_OPERATIONS = re.compile(
     r"|SentenceFragments.*|Fast(Wordpiece|Bert).*|TFSentencepiece.*|ConstrainedSequence"
     r"|MaxSpanningTree|RougeL"
 )
+_MOST_OUTPUTS = 1 << 20
 _PACKAGES = {
     TEXT_OPERATIONS.pattern: "tensorflow_text",
     r"Addons>.*": "tensorflow_addons",
@@ -65,6 +67,23 @@ def require(graph: GraphDef) -> None:
     raise ModelError(
         f"The model needs operations that TensorFlow {tf.__version__} lacks: {named}. {advice}"
     )
+
+
+def outputs_of(node: NodeDef) -> list[tuple[str, int]] | None:
+    """The name and type of each output, or None for an operation that this TensorFlow lacks."""
+    definition = op_def_registry.get(node.op)
+    if definition is None:
+        return None
+    values = {item.name: node.attr.get(item.name, item.default_value) for item in definition.attr}
+    outputs = []
+    for output in definition.output_arg:
+        if output.type_list_attr:
+            types = values[output.type_list_attr].list.type
+        else:
+            count = values[output.number_attr].i if output.number_attr else 1
+            types = [output.type or values[output.type_attr].type] * min(count, _MOST_OUTPUTS)
+        outputs += [(output.name, dtype) for dtype in types]
+    return outputs
 
 
 def _package(operation: str) -> str:

@@ -17,7 +17,7 @@ from tensorflow.python.framework import op_def_registry
 
 from hornbill.errors import ModelError
 from hornbill.tf import meta_graph, registry
-from hornbill.tf.graph import ancestry, by_name, called_by, data_inputs, every_node, in_full
+from hornbill.tf.graph import CALLS, ancestry, by_name, called_by, data_inputs, every_node, in_full
 
 # A stateful operation is refused unless it is known to touch nothing but the session's memory.
 _HARMLESS_STATEFUL = re.compile(
@@ -55,7 +55,6 @@ _PLAIN_ATTRIBUTES = {
     "vocab_file": rb"",
     "module": rb"(?s)(?!.*callback).+",
 }
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 def check(folder: Path) -> None:
@@ -120,7 +119,7 @@ def _check_stage(
                 refuse(f"{stage} has the operation {node.op} (node {node.name!r})")
             for name in filter(functions.__contains__, called_by(node)):
                 function = functions[name]
-                direct = node.op in _CALLS or op_def_registry.get(node.op) is None
+                direct = node.op in CALLS or op_def_registry.get(node.op) is None
                 passed = zip(function.signature.input_arg, is_own if direct else (), strict=False)
                 given = {f"{argument.name}:0" for argument, known in passed if known}
                 if (key := (name, frozenset(given))) not in seen:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbill.tf.convert.editor import Editor, Node
 from hornbill.tf.convert.operations import STEERING, UnconvertibleError
-from hornbill.tf.frozen import IFS, WHILES
+from hornbill.tf.graph import IFS, WHILES
 
 _LOOKUPS = {"Gather", "GatherV2", "GatherNd"}
 _DIVISIONS = {"Div", "RealDiv", "TruncateDiv", "FloorDiv", "FloorMod"}

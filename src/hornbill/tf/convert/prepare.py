@@ -8,8 +8,8 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from hornbill.tf.effects import has_effects, is_pure
-from hornbill.tf.frozen import IFS, evaluate, outline
-from hornbill.tf.graph import node_of, prune, rewire
+from hornbill.tf.evaluation import evaluate, outline
+from hornbill.tf.graph import IFS, node_of, prune, rewire
 
 # A constant with more elements than this and than its inputs is cheaper to compute than to keep.
 _LARGE = 1 << 20

@@ -17,7 +17,8 @@ from hornbill.tf.convert.guards import add_guards
 from hornbill.tf.convert.lowering import LOWERINGS, Lowering
 from hornbill.tf.convert.operations import UnconvertibleError, check_operations
 from hornbill.tf.convert.prepare import prepare
-from hornbill.tf.frozen import Frozen, outline
+from hornbill.tf.evaluation import outline
+from hornbill.tf.frozen import Frozen
 
 OPSET = 17
 

@@ -8,8 +8,9 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from hornbill.tf.convert.recurrent import loops
 from hornbill.tf.convert.recurrent.nodes import CARRIER
-from hornbill.tf.frozen import WHILES, Frozen, imported
-from hornbill.tf.graph import prune, rewire
+from hornbill.tf.evaluation import imported
+from hornbill.tf.frozen import Frozen
+from hornbill.tf.graph import WHILES, prune, rewire
 
 
 def fuse(frozen: Frozen) -> Frozen:

@@ -17,6 +17,7 @@ from hornbill.tf.readers.graphs import (
     checkpoint,
     ends,
     files,
+    functions,
     repairs,
     session_bundle,
     shapes,
@@ -46,6 +47,7 @@ def read(path: Path, options: Options, folder: Path) -> Reading:
     if is_tf2 and not meta_graph.signatures(meta):
         meta = callables.as_signatures(meta, folder, options.trust)
     repairs.mend(meta.graph_def)
+    functions.stop_idle_seeds(meta.graph_def)
     chosen = bool(options.inputs or options.outputs or not meta_graph.signatures(meta))
     if chosen:
         ends.choose(meta, options.inputs, options.outputs)

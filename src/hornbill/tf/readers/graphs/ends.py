@@ -10,8 +10,9 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from hornbill.errors import ModelError
 from hornbill.tf import meta_graph
 from hornbill.tf.graph import Nodes, ancestry, by_name, data_inputs, in_full, node_of, origin
+from hornbill.tf.readers.graphs.functions import open_calls
 from hornbill.tf.readers.graphs.repairs import is_learning_phase
-from hornbill.tf.readers.graphs.shapes import output_types
+from hornbill.tf.registry import outputs_of
 
 Names = tuple[str, ...] | None
 
@@ -25,12 +26,14 @@ _LIKELY = {"Softmax", "Sigmoid", "ArgMax"}
 
 def choose(meta: MetaGraphDef, inputs: Names, outputs: Names) -> None:
     """Replaces the signatures by one. A side that is not named is inferred."""
-    nodes = by_name(meta.graph_def)
     own = meta_graph.signatures(meta)
     default = own.get("serving_default") or next(iter(own.values()), None)
     known = [*own.values(), default] if default else []
     input_keys = {k: in_full(i.name) for item in known for k, i in item.inputs.items() if i.name}
     output_keys = {k: in_full(i.name) for item in known for k, i in item.outputs.items() if i.name}
+    if {*(inputs or ()), *(outputs or ())} - {*input_keys, *output_keys}:
+        open_calls(meta.graph_def, output_keys.values())
+    nodes = by_name(meta.graph_def)
     fed = {name: _tensor(nodes, name, input_keys, "inputs") for name in inputs or ()}
     if outputs:
         asked = {name: _tensor(nodes, name, output_keys, "outputs") for name in outputs}
@@ -77,8 +80,13 @@ def _tensor(nodes: Nodes, name: str, keys: dict[str, str], option: str) -> str:
     if name in keys:
         return keys[name]
     node, _, port = in_full(name).partition(":")
+    inner = [
+        other for other in nodes if re.search(rf"PartitionedCall(_\d+)?/{re.escape(node)}$", other)
+    ]
+    if node not in nodes and len(inner) == 1:
+        node = inner[0]
     if node in nodes and port.isdecimal():
-        types = output_types(nodes[node])
+        types = outputs_of(nodes[node])
         if types is None or int(port) < len(types):
             return f"{node}:{int(port)}"
         raise ModelError(
@@ -124,7 +132,7 @@ def _sinks(nodes: Nodes, fed: list[str]) -> list[NodeDef]:
     users: dict[str, list[NodeDef]] = {name: [] for name in nodes}
     for node in nodes.values():
         if not (_is_gradient(node.name) or _NO_ANSWER.fullmatch(node.op)):
-            for source in data_inputs(node) if output_types(node) != [] else ():
+            for source in data_inputs(node) if outputs_of(node) != [] else ():
                 users[node_of(source)].append(node)
     live: set[str] = set()
     pending = list(starts)
@@ -156,7 +164,7 @@ def _clear_outputs(nodes: Nodes, fed: list[str]) -> list[str]:
         _OPTIMIZER.fullmatch(node.op) or _is_gradient(node.name) for node in nodes.values()
     )
     if len(sinks) == 1 and not trains:
-        return [f"{sinks[0].name}:{port}" for port in range(len(output_types(sinks[0]) or [0]))]
+        return [f"{sinks[0].name}:{port}" for port in range(len(outputs_of(sinks[0]) or [0]))]
     raise ModelError(
         "Expected a signature, or one clear output; this graph has neither. Name its ends with "
         f"inputs and outputs (--inputs, --outputs). "

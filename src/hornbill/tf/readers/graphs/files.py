@@ -87,10 +87,11 @@ def copy_assets(found: Found, folder: Path, trust: bool) -> None:
 
 
 def _confine(files: list[Path], graph: Path) -> None:
-    """Links must stay in the model's folder, or in the store that its graph is linked into."""
-    homes = graph.parent.resolve(), graph.resolve().parent
-    for file in files:
-        if not any(map(file.resolve().is_relative_to, homes)):
+    """Links must stay in the model's folder, unless all its files are links into one store."""
+    home, store = graph.parent.resolve(), graph.resolve().parent
+    leaving = [file for file in (*files, graph) if not file.resolve().is_relative_to(home)]
+    for file in leaving:
+        if len(leaving) <= len(files) or not file.resolve().is_relative_to(store):
             safety.refuse(f"its file {file.name!r} is a link that leaves the model")
 
 

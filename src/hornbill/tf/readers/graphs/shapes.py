@@ -1,5 +1,6 @@
 """The types and shapes of a graph's ends, which old graphs record wrongly or not at all."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -7,38 +8,23 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
-from tensorflow.python.framework import op_def_registry
 
 from hornbill.errors import ModelError
 from hornbill.tf import meta_graph, registry, safety
-from hornbill.tf.frozen import imported
+from hornbill.tf.evaluation import imported
 from hornbill.tf.graph import by_name, data_inputs, in_full, node_of, origin, port_of, prune
+from hornbill.tf.readers.graphs.repairs import is_learning_phase
 
 _LAST_VAGUE_PRODUCER = 21  # Until then, a placeholder of unknown shape was recorded as a scalar.
+_DROPOUT_RATE = re.compile(r"(?i)keep_?prob|drop(out)?_?(rate|prob)")
 _KEEP_SHAPE = ("Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "Div", "RealDiv")
-
-
-def output_types(node: NodeDef) -> list[int] | None:
-    """None for an operation that this TensorFlow lacks."""
-    definition = op_def_registry.get(node.op)
-    if definition is None:
-        return None
-    values = {item.name: node.attr.get(item.name, item.default_value) for item in definition.attr}
-    types: list[int] = []
-    for output in definition.output_arg:
-        if output.type_list_attr:
-            types += values[output.type_list_attr].list.type
-        else:
-            count = values[output.number_attr].i if output.number_attr else 1
-            types += [output.type or values[output.type_attr].type] * count
-    return types
 
 
 def spec_of(graph: GraphDef, tensor: str) -> tuple[int, Any]:
     """The type and TensorShape of a tensor in the middle of a graph that has not been judged."""
     node, port = by_name(graph)[node_of(tensor)], port_of(tensor)
-    if types := output_types(node):
-        dtype = types[port]
+    if outputs := registry.outputs_of(node):
+        dtype = outputs[port][1]
     else:
         users = [user for user in graph.node if tensor in map(in_full, user.input[:1])]
         dtype = next((user.attr["T"].type for user in users if "T" in user.attr), 1)
@@ -98,6 +84,8 @@ def _declare(definition: Any, result: tf.Graph, graph: GraphDef) -> None:
 def _expected_shape(graph: GraphDef, result: tf.Graph, tensor: str) -> Any:
     """What the first layer suggests. It binds no caller, and lets the model be probed."""
     nodes = by_name(graph)
+    if is_learning_phase(nodes[node_of(tensor)]) or _DROPOUT_RATE.search(tensor):
+        return tf.TensorShape([])
     for node in graph.node:
         inputs = data_inputs(node)
         if len(inputs) != 2 or in_full(origin(nodes, inputs[0], _KEEP_SHAPE)) != tensor:
