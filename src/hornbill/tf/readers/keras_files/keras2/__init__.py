@@ -19,14 +19,14 @@ OBJECTS: dict[str, Any] = {**applications.OBJECTS, **rules.RENAMED, **keras1.LAY
 
 def build(saved: Saved, custom: Mapping[str, Any], trust: bool) -> Any:
     """The model, with its weights loaded unless they are a `Store`."""
-    stock = stock_layers()
+    era, stock = rules.dated(saved.era, saved.config), stock_layers()
     # Naming a stock class, as old instructions often asked, must not switch its rules off.
     own = {name: value for name, value in custom.items() if stock.get(name) is not value}
     supplied = {**stock, **OBJECTS}
-    supplied |= rules.classes(saved.era, supplied) | op_layers.classes(trust)
+    supplied |= rules.classes(era, supplied) | op_layers.classes(trust)
     supplied["Lambda"] = lambdas.layer_class(tf_keras, saved.era, custom, trust)
     arrays = {} if isinstance(saved.weights, Store) else saved.weights
-    entry = rewrite(saved.config, saved.era, supplied, own, arrays)
+    entry = rewrite(saved.config, era, supplied, own, arrays)
     with lambdas.unwrapped():
         model = Builder(supplied, own).model(entry)
     if not isinstance(saved.weights, Store):

@@ -1,6 +1,8 @@
 """What a layer's config meant to the release that wrote it, as small rewrites by version."""
 
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import tf_keras
@@ -9,19 +11,30 @@ from hornbill.tf.era import Era
 from hornbill.tf.readers.keras_files.keras2 import behaviours
 from hornbill.tf.readers.keras_files.saved import Config
 
+_Version = tuple[int, ...]
 _When = Callable[[Era], bool]
 _Edit = Callable[[Config], object]
+
+# tf.keras went by numbers of its own until TensorFlow 2.5. `dated` tells 2.0 from 1.15.
+_TF_1_12, _TF_1_13, _TF_2_0, _TF_2_3 = (2, 1, 6), (2, 2, 4), (2, 2, 5), (2, 4, 0)
+_NEVER = (3,)
 
 
 def _always(era: Era) -> bool:
     return True
 
 
-def _before(*, keras: tuple[int, ...] = (3,), tf: tuple[int, ...] = ()) -> _When:
-    """Until the first release of each line that has today's meaning. tf.keras goes by the number
-    that it gave itself: 2.1.6 up to TensorFlow 1.12, 2.2.4 up to 2.1, and 2.4.0 in 2.3 and 2.4.
-    """
+def _before(*, keras: _Version = (), tf: _Version = ()) -> _When:
+    """Until the first release of each line that has today's meaning."""
     return lambda era: era.keras < (tf if era.in_tensorflow else keras)
+
+
+def _between(start: _When, end: _When) -> _When:
+    return lambda era: end(era) and not start(era)
+
+
+def _on_tensorflow(when: _When) -> _When:
+    return lambda era: era.backend == "tensorflow" and when(era)
 
 
 def _default(**values: Any) -> _Edit:
@@ -45,6 +58,13 @@ def _float_weights(config: Config) -> None:
 
 RENAMED: dict[str, Any] = {"CuDNNLSTM": tf_keras.layers.LSTM, "CuDNNGRU": tf_keras.layers.GRU}
 
+_NORMALIZATIONS = "BatchNormalization BatchNormalizationV1 BatchNormalizationV2"
+_WINDOWED = """
+    Conv1D Conv2D Conv3D Conv1DTranspose Conv2DTranspose Conv3DTranspose DepthwiseConv1D
+    DepthwiseConv2D SeparableConv1D SeparableConv2D MaxPooling1D MaxPooling2D MaxPooling3D
+    AveragePooling1D AveragePooling2D AveragePooling3D
+"""
+
 _EDITS: list[tuple[str, _When, _Edit]] = [
     # cuDNN's layers are the ordinary ones with these settings, and their weights in another layout.
     ("CuDNNLSTM CuDNNGRU", _always, _default(activation="tanh", recurrent_activation="sigmoid")),
@@ -52,23 +72,55 @@ _EDITS: list[tuple[str, _When, _Edit]] = [
     # Settings that a file leaves out because they did not exist yet.
     ("GRU GRUCell", _always, _default(reset_after=False)),
     ("GRU GRUCell LSTM LSTMCell", _always, _default(recurrent_activation="hard_sigmoid")),
-    # Inherited from Conv2D, and never used.
+    ("StackedRNNCells", _before(keras=(2, 2, 3), tf=_TF_1_12), _default(reverse_state_order=True)),
+    # Settings that were saved, and had no effect.
     ("DepthwiseConv1D DepthwiseConv2D SeparableConv1D SeparableConv2D", _always, _drop("groups")),
-    # The dtype was that of the ids.
-    ("Embedding", _before(tf=(2, 2, 4)), _float_weights),
+    ("SeparableConv2D", _before(keras=(2, 1, 5)), _drop("dilation_rate")),
+    ("Conv2DTranspose", _before(keras=(2, 2, 3), tf=_TF_1_13), _drop("dilation_rate")),
+    ("Embedding", _before(keras=_NEVER, tf=_TF_1_13), _float_weights),
+    # Settings that had another name.
+    ("CategoryEncoding", _always, _rename(max_tokens="num_tokens")),
+    ("Discretization", _always, _rename(bins="bin_boundaries")),
 ]
 
 _BEHAVIOURS: list[tuple[str, _When, type]] = [
-    ("Bidirectional", _before(tf=(2, 2, 4)), behaviours.RepeatsOverPadding),
-    ("UpSampling2D", _before(), behaviours.CornerAlignedPixels),
+    # Masks
+    ("Bidirectional", _before(keras=_NEVER, tf=_TF_1_13), behaviours.RepeatsOverPadding),
     (
-        "Conv1D Conv2D Conv3D Conv1DTranspose Conv2DTranspose Conv3DTranspose DepthwiseConv1D "
-        "DepthwiseConv2D SeparableConv1D SeparableConv2D MaxPooling1D MaxPooling2D MaxPooling3D "
-        "AveragePooling1D AveragePooling2D AveragePooling3D",
-        _always,
-        behaviours.ChannelsFirstOnCpu,
+        "RNN SimpleRNN GRU LSTM",
+        _on_tensorflow(_before(keras=(2, 2, 5), tf=_TF_1_13)),
+        behaviours.StateOverPadding,
     ),
+    ("TimeDistributed", _before(keras=(2, 2), tf=_TF_1_12), behaviours.KeepsMaskOutside),
+    ("GlobalAveragePooling1D", _before(tf=_TF_1_13), behaviours.IgnoresMask),
+    ("ReLU", _before(tf=(2, 5)), behaviours.EndsMask),
+    ("Softmax", _before(tf=(2, 5)), behaviours.IgnoresStepMask),
+    ("Softmax", _before(keras=_NEVER, tf=_TF_2_3), behaviours.IgnoresMask),
+    ("MultiHeadAttention", _before(tf=(2, 10)), behaviours.AttendsToPadding),
+    ("GroupNormalization", _before(tf=(2, 14)), behaviours.IgnoresMask),
+    # Arithmetic
+    ("UpSampling2D", _on_tensorflow(_before(keras=_NEVER)), behaviours.CornerAlignedPixels),
+    ("RandomCrop", _before(tf=(2, 7)), behaviours.ResizesThenCrops),
+    ("Dot", _on_tensorflow(_before(keras=(2, 2, 5), tf=_TF_2_0)), behaviours.DotAsMatmul),
+    (_NORMALIZATIONS, _before(keras=_NEVER, tf=_TF_2_0), behaviours.TrainsThoughFrozen),
+    (
+        _NORMALIZATIONS,
+        _between(_before(keras=(2, 2, 3)), _before(keras=_NEVER, tf=(2, 12))),
+        behaviours.EpsilonHasFloor,
+    ),
+    # Serving
+    (_NORMALIZATIONS, _always, behaviours.KeepsAverages),
+    (_WINDOWED, _always, behaviours.ChannelsFirstOnCpu),
 ]
+
+
+def dated(era: Era, model: Config) -> Era:
+    """TensorFlow 1.13 to 2.1 all say 2.2.4-tf, but only in 1.x did initializers record a dtype."""
+    if era.in_tensorflow and era.keras == _TF_1_13:
+        initializers = re.findall(r"_initializer': \{[^}]*", str(model))
+        if initializers and not any("'dtype'" in text for text in initializers):
+            return replace(era, keras=_TF_2_0)
+    return era
 
 
 def apply(entry: Config, era: Era) -> Config:
