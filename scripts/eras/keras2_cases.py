@@ -61,6 +61,13 @@ def tiny_variance(image):
     return L.BatchNormalization(epsilon=1e-8, name="tiny_variance")(image)
 
 
+def on_two_gpus(model):
+    """Keras only needs to believe that they exist."""
+    devices = ["/cpu:0", "/gpu:0", "/gpu:1"]
+    sys.modules[keras.utils.multi_gpu_model.__module__]._get_available_devices = lambda: devices
+    return keras.utils.multi_gpu_model(model, 2)
+
+
 def changed():
     """What later releases compute differently."""
     return {
@@ -81,6 +88,7 @@ def changed():
         "first_pool": lambda image: L.MaxPooling2D(2, padding="same", **FIRST)(image),
         "epsilon": tiny_variance,
         "frozen_model": lambda vector: wrapped(block(frozen=True))(vector),
+        "two_gpus": lambda vector: on_two_gpus(stack(L.Dense(2, input_shape=(4,))))(vector),
         "crop": lambda image: preprocessing("RandomCrop")(3, 4)(image),
     }
 

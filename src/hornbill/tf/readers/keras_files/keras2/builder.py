@@ -85,7 +85,7 @@ class Builder:
             layer = self._layer(entry)
             with _blame(layer.name):
                 model.add(layer)
-        return model
+        return _for_any_shape(model)
 
     def _graph(self, config: Config) -> Any:
         entries = {entry["name"]: entry for entry in config["layers"]}
@@ -114,7 +114,13 @@ class Builder:
                     output = layer(inputs, **_resolve(_keywords(node, entries), entries, tensor))
             results[name, number] = tf.nest.flatten(output)
         ends = (_resolve(config[key], entries, tensor) for key in ("input_layers", "output_layers"))
-        return tf_keras.Model(*ends, name=config.get("name"))
+        return _for_any_shape(tf_keras.Model(*ends, name=config.get("name")))
+
+
+def _for_any_shape(model: Any) -> Any:
+    """Before TensorFlow 2.4, a nested model could be called on a shape other than its own."""
+    model.input_spec = None
+    return model
 
 
 def _calls(config: Config, entries: Mapping[str, Config]) -> dict[_Call, Any]:

@@ -40,7 +40,8 @@ def rewrite(
         if name == "Lambda":
             return entry
         if name not in custom:
-            entry = networks.tidy(entry) if name in networks.KINDS else _layer(entry, era, floatx)
+            is_model = name in networks.KINDS
+            entry = networks.tidy(entry) if is_model else rules.apply(_plain(entry, floatx), era, custom)
         return {**entry, "config": visit(entry["config"])}
 
     return dict(visit(networks.with_input(model, weights)))
@@ -93,7 +94,7 @@ def _class_name(entry: Config, custom: Mapping[str, Any]) -> str:
     return next((spelling for spelling in spellings if spelling in custom), name)
 
 
-def _layer(entry: Config, era: Era, floatx: str) -> Config:
+def _plain(entry: Config, floatx: str) -> Config:
     config = decode(dict(entry["config"]))
     for key in config:
         config[key] = _TRAINING_ONLY.get(key.rpartition("_")[2], config[key])
@@ -101,7 +102,7 @@ def _layer(entry: Config, era: Era, floatx: str) -> Config:
         config["dtype"] = config["dtype"]["config"]["name"]
     if config.get("dtype") in (None, "infer", "_infer") and floatx != "float32":
         config["dtype"] = floatx
-    return rules.apply({**entry, "config": config}, era)
+    return {**entry, "config": config}
 
 
 def _float_type(weights: LayerWeights) -> str:

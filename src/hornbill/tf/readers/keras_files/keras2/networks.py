@@ -34,22 +34,36 @@ def tidy(model: Config) -> Config:
 
 
 def with_input(model: Config, weights: LayerWeights) -> Config:
-    """A Sequential that learned its input's shape from data may have saved it only in weights."""
+    """The outermost Sequential needs an input, though it may have learned its shape from data."""
     if model["class_name"] != "Sequential" or _recorded_input(model):
         return model
     layers = layer_entries(model)
-    kernel = next((array for arrays in weights.values() for array in arrays.values()), None)
-    if not layers or layers[0]["class_name"] not in _FIRST_LAYERS or kernel is None:
+    shape = layers and (_built_shape(model) or _shape_from_weights(layers[0], weights))
+    if not shape:
         raise ModelError(
             "A model must record its input shape, and this Sequential was saved without. "
             "Save it again with an Input layer in front."
         )
-    free, axis = _FIRST_LAYERS[layers[0]["class_name"]]
-    shape: list[int | None] = [None] * (1 + free)
-    channels_first = layers[0]["config"].get("data_format") == "channels_first"
-    shape.insert(1 if channels_first else len(shape), kernel.shape[axis])
     layers.insert(0, _input_layer(layers[0], shape, None))
     return {**model, "config": {"name": _name(model), "layers": layers}}
+
+
+def _built_shape(model: Config) -> Any:
+    config = model["config"] if isinstance(model["config"], dict) else {}
+    shape = config.get("build_input_shape") or model.get("build_config", {}).get("input_shape")
+    shape = shape.get("items") if isinstance(shape, dict) else shape
+    return shape if shape and all(isinstance(size, int | None) for size in shape) else None
+
+
+def _shape_from_weights(first: Config, weights: LayerWeights) -> list[int | None] | None:
+    kernel = next((array for arrays in weights.values() for array in arrays.values()), None)
+    if first["class_name"] not in _FIRST_LAYERS or kernel is None:
+        return None
+    free, axis = _FIRST_LAYERS[first["class_name"]]
+    shape: list[int | None] = [None] * (1 + free)
+    channels_first = first["config"].get("data_format") == "channels_first"
+    shape.insert(1 if channels_first else len(shape), kernel.shape[axis])
+    return shape
 
 
 def _name(entry: Config) -> str | None:
@@ -64,12 +78,7 @@ def _recorded_input(entry: Config) -> tuple[Any, Any] | None:
         dtype = config.get("dtype")
         return config["batch_input_shape"], dtype if isinstance(dtype, str) else None
     layers = layer_entries(entry) if entry["class_name"] in KINDS else []
-    if layers and (recorded := _recorded_input(layers[0])):
-        return recorded
-    shape = config.get("build_input_shape") or entry.get("build_config", {}).get("input_shape")
-    shape = shape.get("items") if isinstance(shape, dict) else shape
-    is_one_shape = shape and all(size is None or isinstance(size, int) for size in shape)
-    return (shape, None) if is_one_shape else None
+    return _recorded_input(layers[0]) if layers else None
 
 
 def _input_layer(first: Config, shape: Any, dtype: str | None) -> Config:

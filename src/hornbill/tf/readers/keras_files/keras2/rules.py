@@ -1,12 +1,13 @@
 """What a layer's config meant to the release that wrote it, as small rewrites by version."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from typing import Any
 
 import tf_keras
 
+from hornbill.errors import ModelError
 from hornbill.tf.era import Era
 from hornbill.tf.readers.keras_files.keras2 import behaviours
 from hornbill.tf.readers.keras_files.saved import Config
@@ -114,6 +115,16 @@ _BEHAVIOURS: list[tuple[str, _When, type]] = [
 ]
 
 
+# Until these releases, a layer or activation of this name was its author's own, whatever it did.
+_ARRIVALS: list[tuple[str, _When]] = [
+    ("Attention AdditiveAttention LayerNormalization", _before(keras=_NEVER, tf=_TF_1_13)),
+    ("Normalization Rescaling Resizing CenterCrop", _before(keras=_NEVER, tf=_TF_1_13)),
+    ("MultiHeadAttention Conv1DTranspose gelu", _before(keras=_NEVER, tf=_TF_2_3)),
+    ("DepthwiseConv1D UnitNormalization", _before(keras=_NEVER, tf=(2, 7))),
+    ("GroupNormalization Identity SpectralNormalization", _before(keras=_NEVER, tf=(2, 11))),
+]
+
+
 def dated(era: Era, model: Config) -> Era:
     """TensorFlow 1.13 to 2.1 all say 2.2.4-tf, but only in 1.x did initializers record a dtype."""
     if era.in_tensorflow and era.keras == _TF_1_13:
@@ -123,8 +134,15 @@ def dated(era: Era, model: Config) -> Era:
     return era
 
 
-def apply(entry: Config, era: Era) -> Config:
+def apply(entry: Config, era: Era, custom: Container[str]) -> Config:
     """Edits the layer's config in place."""
+    for name in (entry["class_name"], str(entry["config"].get("activation"))):
+        if name not in custom and any(name in new.split() and when(era) for new, when in _ARRIVALS):
+            raise ModelError(
+                f"Layer {entry['config'].get('name')!r} uses {name!r}, which its Keras did not "
+                "have, so it is the author's own and may differ from today's. "
+                "Pass the original in custom_objects."
+            )
     for names, when, edit in _EDITS:
         if entry["class_name"] in names.split() and when(era):
             edit(entry["config"])

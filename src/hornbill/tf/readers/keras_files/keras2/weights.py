@@ -44,6 +44,11 @@ def load(model: Any, weights: LayerWeights, saved_order: Sequence[str]) -> None:
         pairings = [list(zip(own, arrays, strict=True))] if len(own) == len(arrays) else []
         _assign(model, pairings, own, arrays)
     for layer in model._flatten_layers():
+        if not getattr(layer, "_has_input_vocabulary", True):
+            raise ModelError(
+                f"Layer {layer.name!r} needs a vocabulary, and the file holds none. "
+                "Save the model as .keras or as a SavedModel, and load that."
+            )
         layer.finalize_state()
 
 
