@@ -113,4 +113,4 @@ def test_a_convolution_that_theano_cropped_wrongly_is_refused():
 
 def test_a_graph_from_keras_0_is_refused_by_name():
     with pytest.raises(ModelError, match="has a Graph"):
-        keras1.upgrade(saved({"name": "Graph", "nodes": {}}, {}, "1.0"))
+        keras1.upgrade(saved(layer("Sequential", "Graph", nodes={}), {}, "1.0"))

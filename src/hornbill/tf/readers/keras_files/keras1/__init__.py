@@ -38,8 +38,8 @@ def upgrade(saved: Saved) -> Saved:
     if isinstance(groups, Store):
         raise ModelError(f"Expected weights that {era} saved; these are from Keras 2.13 or later.")
     model = copy.deepcopy(saved.config)
-    if "class_name" not in model:
-        model, groups = oldest.upgrade(model, groups)
+    if oldest.wrote(model["config"]):
+        model, groups = oldest.upgrade(model["config"], groups)
     model = as_graphs(model, era, list(groups))
     if era.keras < (2,):
         tree = weights.deal(model, groups, era)

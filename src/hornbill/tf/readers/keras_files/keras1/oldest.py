@@ -12,6 +12,12 @@ from hornbill.tf.readers.keras_files.keras1.weights import count
 from hornbill.tf.readers.keras_files.saved import Config, LayerWeights
 
 
+def wrote(config: Config | list[Config]) -> bool:
+    if isinstance(config, list):
+        return False
+    return "nodes" in config or any("class_name" not in layer for layer in config.get("layers", []))
+
+
 def upgrade(config: Config, groups: LayerWeights) -> tuple[Config, LayerWeights]:
     model = _spec(config, Counter())
     arrays = iter([array for group in groups.values() for array in group.values()])
