@@ -28,6 +28,9 @@ class Opened:
         answer = self._bundler.run(signature, self.manifest.signatures[signature].judge(x)[0])
         return answer if len(answer) > 1 else next(iter(answer.values()))
 
+    def why_unconverted(self):
+        return self._bundler.study("serving_default", convert=True)[1].unconverted
+
     @property
     def stateful(self):
         return any(facts.stateful for facts in self.manifest.facts.values())

@@ -211,6 +211,7 @@ def test_channels_first_operations_answer_on_a_cpu(tmp_path, name, in_function):
         model = Opened(write(opened.graph_def, tmp_path / "frozen.pb"))
     expected = LAYERS[name](PICTURES.transpose(0, 2, 3, 1), lambda *sizes: list(sizes), "NHWC")
     np.testing.assert_allclose(model(PICTURES), np.transpose(expected, (0, 3, 1, 2)), atol=1e-5)
+    assert model.why_unconverted() is None
 
 
 def test_contribs_image_transform_runs_as_its_successor(tmp_path):
@@ -247,4 +248,4 @@ def test_a_keras_rnn_with_dropout_keeps_no_state(tmp_path):
     model.export(str(tmp_path / "model"), verbose=False)
     opened, x = Opened(tmp_path / "model"), np.ones((1, 3, 2), np.float32)
     np.testing.assert_allclose(opened(x), model(x), rtol=1e-5)
-    assert not opened.stateful
+    assert opened.why_unconverted() is None

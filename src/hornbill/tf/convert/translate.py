@@ -22,6 +22,14 @@ from hornbill.tf.frozen import Frozen
 
 OPSET = 17
 
+
+class _Transposes(optimizer.TransposeOptimizer):  # type: ignore[misc]
+    """tf2onnx loses an output that ends a pair of transposes; the `pairs` pass cancels those."""
+
+    def _transpose_handler(self, trans: Node, node: Node) -> bool:
+        return node.output[0] not in node.graph.outputs and super()._transpose_handler(trans, node)
+
+
 # tf2onnx's other rewriters guess at layers, or drop dropout; the engines repeat its other passes.
 _REWRITERS = [
     rewriter.rewrite_conv_dilations,
@@ -30,7 +38,7 @@ _REWRITERS = [
 ]
 _OPTIMIZERS = OrderedDict(
     identities=optimizer.IdentityOptimizer,
-    transposes=optimizer.TransposeOptimizer,
+    transposes=_Transposes,
     constants=optimizer.ConstFoldOptimizer,
     loops=optimizer.LoopOptimizer,
     pools=optimizer.GlobalPoolOptimizer,

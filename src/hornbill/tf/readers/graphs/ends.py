@@ -147,6 +147,7 @@ def _sinks(nodes: Nodes, fed: list[str]) -> list[NodeDef]:
         if name in live
         and not users[name]
         and name not in awaited
+        and "AssignMovingAvg" not in name
         and nodes[node_of(origin(nodes, name))].op not in _LEFTOVERS
     ]
 

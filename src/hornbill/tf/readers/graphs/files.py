@@ -144,7 +144,7 @@ def _latest(folder: Path) -> Path:
     if (folder / "checkpoint").is_file():
         listing = (folder / "checkpoint").read_text(errors="replace")
         if named := re.search(r'(?m)^model_checkpoint_path: *"(.+)"', listing):
-            prefix = folder / PureWindowsPath(named[1]).name
+            prefix = folder / PureWindowsPath(named[1]).name.partition("-?????-of-")[0]
             if _parts(prefix):
                 return prefix
     every = sorted({*map(_prefix, [*_metas(folder), *folder.glob("[!.]*.index")])}, key=_step)
