@@ -10,6 +10,7 @@ Each group is one model, with an output for each branch that the release can bui
 import importlib
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,10 @@ def wrapped(inner):
     return keras.models.Model(x, L.Dense(4)(inner(L.BatchNormalization()(x))))
 
 
+def cells():
+    return [L.LSTMCell(4), L.GRUCell(4)]
+
+
 def twice(layer, x):
     return L.add([layer(x), layer(L.Activation("tanh")(x))])
 
@@ -76,6 +81,8 @@ def changed():
         "padded_from_state": lambda ids, vector: L.SimpleRNN(4, **SEQUENCE)(
             embed(ids), initial_state=[vector]
         ),
+        "stack_state": lambda steps: L.RNN(cells(), return_state=True)(steps)[-1],
+        "each_flat": lambda ids: L.SimpleRNN(2)(L.TimeDistributed(L.Reshape((4,)))(embed(ids))),
         "padded_mean": lambda ids: L.GlobalAveragePooling1D()(embed(ids)),
         "padded_relu": lambda ids: L.GlobalAveragePooling1D()(L.ReLU()(embed(ids))),
         "padded_softmax": lambda ids: L.Softmax()(L.Dense(6)(embed(ids))),
@@ -94,9 +101,6 @@ def changed():
 
 
 def recurrent():
-    def cells():
-        return [L.LSTMCell(4), L.GRUCell(4)]
-
     return {
         "lstm": lambda steps: L.LSTM(2, go_backwards=True, activation="relu", dropout=0.3)(steps),
         "lstm_state": lambda steps: L.LSTM(2, return_state=True, implementation=2)(steps)[2],
@@ -107,14 +111,12 @@ def recurrent():
         "decoder": lambda ids, vector: L.LSTM(4, go_backwards=True, **SEQUENCE)(
             embed(ids), initial_state=[vector, L.Dense(4)(vector)]
         ),
-        "stack_state": lambda steps: L.RNN(cells(), return_state=True)(steps)[-1],
         "stack_padded": lambda ids: L.RNN(cells(), **SEQUENCE)(embed(ids)),
         "both_last": lambda ids: L.Bidirectional(L.GRU(2), merge_mode="ave")(embed(ids)),
         "both_state": lambda steps, vector: L.Bidirectional(L.GRU(4, return_state=True))(
             steps, initial_state=[vector, L.Dense(4)(vector)]
         )[2],
         "each_step": lambda ids: L.SimpleRNN(2)(L.TimeDistributed(L.Dense(2))(embed(ids))),
-        "each_flat": lambda ids: L.SimpleRNN(2)(L.TimeDistributed(L.Reshape((4,)))(embed(ids))),
         "each_rnn": lambda image: L.TimeDistributed(stack(L.Masking(input_shape=(5, 4)), L.GRU(2)))(
             image
         ),
@@ -149,7 +151,9 @@ def layers():
         "conv_first": lambda image: L.Conv2D(2, 2, activation="softmax", **FIRST)(image),
         "conv_3d": lambda volume: L.Conv3D(2, 2, strides=(1, 2, 1), **FIRST)(volume),
         "up": lambda image: L.Conv2DTranspose(2, 3, strides=(2, 4))(image),
-        "up_first": lambda image: L.Conv2DTranspose(2, 3, strides=2, padding="same", **FIRST)(image),
+        "up_first": lambda image: L.Conv2DTranspose(2, 3, strides=2, padding="same", **FIRST)(
+            image
+        ),
         "up_padded": lambda image: L.Conv2DTranspose(2, 3, strides=2, output_padding=1)(image),
         "up_dilated": lambda image: L.Conv2DTranspose(2, 2, padding="same", dilation_rate=2)(image),
         "up_3d": lambda volume: L.Conv3DTranspose(1, 2, padding="same", dilation_rate=2)(volume),
@@ -241,7 +245,8 @@ def assemble(branches):
 
 def works(name, branch):
     try:
-        assemble({name: branch})[0].to_json()
+        with tempfile.TemporaryDirectory() as folder:
+            assemble({name: branch})[0].save(folder + "/model.h5")
     except Exception as error:
         print("skipped", name, type(error).__name__, " ".join(str(error).split())[:70])
         return False

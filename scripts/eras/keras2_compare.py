@@ -34,6 +34,6 @@ for folder in map(Path, sys.argv[1:]):
         print(folder.name, f"{len(outputs) - len(wrong)} of {len(outputs)} right", *wrong)
         failed |= bool(wrong)
     except Exception as error:
-        print(folder.name, "failed:", " ".join(str(error).split())[:400])
+        print(folder.name, "failed:", " ".join(str(error).split())[:600])
         failed = True
 sys.exit(failed)

@@ -52,7 +52,9 @@ def build(config, weights=(), version="2.8.0", custom=(), trust=False):
 def filed(model):
     """A live model's config and weights, as its HDF5 file would hold them."""
     weights = {
-        inner.name: {w.name: w.numpy() for w in inner.trainable_weights + inner.non_trainable_weights}
+        inner.name: {
+            w.name: w.numpy() for w in inner.trainable_weights + inner.non_trainable_weights
+        }
         for inner in model.layers
     }
     return json.loads(model.to_json()), weights

@@ -27,14 +27,22 @@ class StateOverPadding(_Layer):
     """
 
     def call(
-        self, inputs: Any, mask: Any = None, training: Any = None, initial_state: Any = None, **rest: Any
+        self,
+        inputs: Any,
+        mask: Any = None,
+        training: Any = None,
+        initial_state: Any = None,
+        **rest: Any,
     ) -> Any:
         arguments = {"mask": mask, "training": training, "initial_state": initial_state, **rest}
         from_zeros = initial_state is None and len(tf.nest.flatten(inputs)) == 1
         plain = from_zeros and type(self).__name__ != "RNN"
         if plain or self.unroll or tf.nest.flatten(mask)[0] is None:
             return super().call(inputs, **arguments)
-        with _set(backend, rnn=_rnn_with_state_over_padding), _set(self, _could_use_gpu_kernel=False):
+        with (
+            _set(backend, rnn=_rnn_with_state_over_padding),
+            _set(self, _could_use_gpu_kernel=False),
+        ):
             return super().call(inputs, **arguments)
 
 
@@ -52,6 +60,20 @@ def _rnn_with_state_over_padding(
     held = tf.where(started, held, tf.nest.flatten(states)[0][:, None])
     outputs = tf.where(mask, outputs, held)
     return outputs[:, -1], outputs, last_states
+
+
+class LastCellsStateFirst(_Layer):
+    """Stacked cells that list their states from the top down, which tf_keras only half does."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.reverse_state_order = True
+
+    def call(self, inputs: Any, states: Any, constants: Any = None, training: Any = None) -> Any:
+        by_cell = tf.nest.pack_sequence_as(self.state_size, tf.nest.flatten(states))
+        with _set(self, reverse_state_order=False):
+            output, by_cell = super().call(inputs, by_cell[::-1], constants, training)
+        return output, by_cell[::-1]
 
 
 class KeepsMaskOutside(_Layer):

@@ -41,7 +41,11 @@ def rewrite(
             return entry
         if name not in custom:
             is_model = name in networks.KINDS
-            entry = networks.tidy(entry) if is_model else rules.apply(_plain(entry, floatx), era, custom)
+            entry = (
+                networks.tidy(entry)
+                if is_model
+                else rules.apply(_plain(entry, floatx), era, custom)
+            )
         return {**entry, "config": visit(entry["config"])}
 
     return dict(visit(networks.with_input(model, weights)))

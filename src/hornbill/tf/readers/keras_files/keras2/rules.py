@@ -73,10 +73,9 @@ _EDITS: list[tuple[str, _When, _Edit]] = [
     # Settings that a file leaves out because they did not exist yet.
     ("GRU GRUCell", _always, _default(reset_after=False)),
     ("GRU GRUCell LSTM LSTMCell", _always, _default(recurrent_activation="hard_sigmoid")),
-    ("StackedRNNCells", _before(keras=(2, 2, 3), tf=_TF_1_12), _default(reverse_state_order=True)),
     # Settings that were saved, and had no effect.
     ("DepthwiseConv1D DepthwiseConv2D SeparableConv1D SeparableConv2D", _always, _drop("groups")),
-    ("SeparableConv2D", _before(keras=(2, 1, 5)), _drop("dilation_rate")),
+    ("SeparableConv2D", _before(keras=(2, 1, 2)), _drop("dilation_rate")),
     ("Conv2DTranspose", _before(keras=(2, 2, 3), tf=_TF_1_13), _drop("dilation_rate")),
     ("Embedding", _before(keras=_NEVER, tf=_TF_1_13), _float_weights),
     # Settings that had another name.
@@ -100,13 +99,14 @@ _BEHAVIOURS: list[tuple[str, _When, type]] = [
     ("MultiHeadAttention", _before(tf=(2, 10)), behaviours.AttendsToPadding),
     ("GroupNormalization", _before(tf=(2, 14)), behaviours.IgnoresMask),
     # Arithmetic
+    ("StackedRNNCells", _before(keras=(2, 2, 3), tf=_TF_1_12), behaviours.LastCellsStateFirst),
     ("UpSampling2D", _on_tensorflow(_before(keras=_NEVER)), behaviours.CornerAlignedPixels),
     ("RandomCrop", _before(tf=(2, 7)), behaviours.ResizesThenCrops),
     ("Dot", _on_tensorflow(_before(keras=(2, 2, 5), tf=_TF_2_0)), behaviours.DotAsMatmul),
     (_NORMALIZATIONS, _before(keras=_NEVER, tf=_TF_2_0), behaviours.TrainsThoughFrozen),
     (
         _NORMALIZATIONS,
-        _between(_before(keras=(2, 2, 3)), _before(keras=_NEVER, tf=(2, 12))),
+        _between(_before(keras=(2, 2, 1)), _before(keras=_NEVER, tf=(2, 12))),
         behaviours.EpsilonHasFloor,
     ),
     # Serving
@@ -156,4 +156,6 @@ def classes(era: Era, supplied: Mapping[str, Any]) -> dict[str, Any]:
         for name in names.split() if when(era) else ():
             base = changed.get(name, supplied[name])
             changed[name] = type(base.__name__, (behaviour, base), {})
+            if call := vars(behaviour).get("call"):
+                call.autograph_info__ = None  # else Keras runs AutoGraph on it, which is slow
     return changed
