@@ -239,6 +239,8 @@ def assemble(branches):
             value = (value + 1.1) * (1e-5 if "tiny_variance" in weight.name else 1)
         values.append((weight, value))
     K.batch_set_value(values)
+    for layer in model.layers:  # Normalization keeps a copy of its weights
+        getattr(layer, "finalize_state", lambda: None)()
     answers = model.predict([DATA[name] for name in used])
     return model, used, answers if isinstance(answers, list) else [answers]
 

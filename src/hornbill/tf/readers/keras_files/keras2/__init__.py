@@ -19,10 +19,10 @@ OBJECTS: dict[str, Any] = {**applications.OBJECTS, **rules.RENAMED, **keras1.LAY
 
 def build(saved: Saved, custom: Mapping[str, Any], trust: bool) -> Any:
     """The model, with its weights loaded unless they are a `Store`."""
-    era, stock = rules.dated(saved.era, saved.config), stock_layers()
+    era = rules.dated(saved.era, saved.config)
+    supplied = {**stock_layers(), **OBJECTS}
     # Naming a stock class, as old instructions often asked, must not switch its rules off.
-    own = {name: value for name, value in custom.items() if stock.get(name) is not value}
-    supplied = {**stock, **OBJECTS}
+    own = {name: value for name, value in custom.items() if supplied.get(name) is not value}
     supplied |= rules.classes(era, supplied) | op_layers.classes(trust)
     supplied["Lambda"] = lambdas.layer_class(tf_keras, saved.era, custom, trust)
     arrays = {} if isinstance(saved.weights, Store) else saved.weights

@@ -94,7 +94,7 @@ def decode(value: Any) -> Any:
 def _class_name(entry: Config, custom: Mapping[str, Any]) -> str:
     """A registered class is filed as `package>Name`, and its owner may call it either."""
     name: str = entry["class_name"]
-    spellings = (entry.get("registered_name"), name, name.rpartition(">")[2])
+    spellings = (str(entry.get("registered_name")), name, name.rpartition(">")[2])
     return next((spelling for spelling in spellings if spelling in custom), name)
 
 

@@ -75,7 +75,7 @@ _EDITS: list[tuple[str, _When, _Edit]] = [
     ("GRU GRUCell LSTM LSTMCell", _always, _default(recurrent_activation="hard_sigmoid")),
     # Settings that were saved, and had no effect.
     ("DepthwiseConv1D DepthwiseConv2D SeparableConv1D SeparableConv2D", _always, _drop("groups")),
-    ("SeparableConv2D", _before(keras=(2, 1, 2)), _drop("dilation_rate")),
+    ("SeparableConv2D", _before(keras=(2, 0, 9)), _drop("dilation_rate")),
     ("Conv2DTranspose", _before(keras=(2, 2, 3), tf=_TF_1_13), _drop("dilation_rate")),
     ("Embedding", _before(keras=_NEVER, tf=_TF_1_13), _float_weights),
     # Settings that had another name.

@@ -55,7 +55,7 @@ def load(model: Any, weights: LayerWeights, saved_order: Sequence[str]) -> None:
 def _assign(layer: Any, pairings: list[_Pairs], variables: list[Any], arrays: Arrays) -> None:
     """Use the pairing that fits every shape, and agrees best with the weights' names."""
     owners = _owners(layer)
-    pairings.sort(key=lambda pairs: -sum(_likeness(*pair, owners) for pair in pairs))
+    pairings.sort(key=lambda pairs: -sum(_likeness(v, name, owners) for v, name in pairs))
     for pairs in pairings:
         values = _from_cudnn(layer, {id(variable): arrays[name] for variable, name in pairs})
         if all(tuple(variable.shape) == values[id(variable)].shape for variable in variables):
