@@ -66,6 +66,9 @@ def era_of(version: str | None, backend: str | None, weights: LayerWeights) -> E
 def layer_weights(file: Any) -> LayerWeights | None:
     """The weights of a file that lists them by layer, or None for any other file."""
     group = file.get("model_weights", file)
+    if "nb_layers" in group.attrs:  # Keras 0.3 numbered its layers and their arrays
+        layers = (f"layer_{number}" for number in range(group.attrs["nb_layers"]))
+        return {name: _numbered(group[name]) for name in layers}
     if not {"layer_names", "layer_names0"} & set(group.attrs):
         return None
     weights = {name: _arrays(group[name]) for name in _names(group, "layer_names")}
@@ -86,6 +89,11 @@ def by_path(file: Any) -> Arrays:
 
 def _arrays(group: Any) -> Arrays:
     return {name: _array(group[name]) for name in _names(group, "weight_names")}
+
+
+def _numbered(group: Any) -> Arrays:
+    names = (f"param_{number}" for number in range(group.attrs["nb_params"]))
+    return {name: _array(group[name]) for name in names}
 
 
 def _array(dataset: Any) -> Any:
