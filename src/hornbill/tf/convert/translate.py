@@ -24,10 +24,13 @@ OPSET = 17
 
 
 class _Transposes(optimizer.TransposeOptimizer):  # type: ignore[misc]
-    """tf2onnx loses an output that ends a pair of transposes; the `pairs` pass cancels those."""
+    """tf2onnx loses an output when it moves a transpose past the node that makes it."""
 
-    def _transpose_handler(self, trans: Node, node: Node) -> bool:
-        return node.output[0] not in node.graph.outputs and super()._transpose_handler(trans, node)
+    def _handle_nhwc_tranpose(self, trans: Node) -> bool:  # spelled as tf2onnx spells it
+        readers = trans.graph.find_output_consumers(trans.output[0])
+        if any(name in trans.graph.outputs for node in readers for name in node.output):
+            return False
+        return bool(super()._handle_nhwc_tranpose(trans))
 
 
 # tf2onnx's other rewriters guess at layers, or drop dropout; the engines repeat its other passes.
