@@ -1,4 +1,9 @@
-"""Lambda layers: their saved bytecode is translated into tensor operations, and never executed."""
+"""Lambda layers: their saved bytecode is translated into tensor operations, and never executed.
+
+    saved -> unmarshal -> decode -> infer -> machine, in a scope of tables -> translation -> layer
+
+Up to the machine, nothing imports TensorFlow.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,21 +15,31 @@ from hornbill.tf.era import Era
 
 def layer_class(keras: Any, era: Era, custom: Mapping[str, Any], trust: bool) -> type:
     """The class to register as "Lambda" with `keras`, which is tf_keras or Keras 3."""
+    from hornbill.tf.lambdas import layer
 
-    def from_config(cls: type, config: Any) -> Any:
-        raise ModelError(f"Lambda layer {config.get('name')!r} cannot be translated yet.")
-
-    return type("Lambda", (keras.layers.Layer,), {"from_config": classmethod(from_config)})
+    return layer.layer_class(keras, era, custom, trust)
 
 
 def function(
     code: Any, era: Era, layer_name: str, custom: Mapping[str, Any], trust: bool
 ) -> Callable[..., Any]:
     """One function, in any form that a Keras config has held it."""
-    raise ModelError(f"The function of layer {layer_name!r} cannot be translated yet.")
+    from hornbill.tf.lambdas.translation import Translation
+
+    return Translation(code, era, layer_name, custom, trust)
 
 
 @contextmanager
 def unwrapped() -> Iterator[None]:
-    """Raises a ModelError as it was, though Keras or TensorFlow wrapped it in another error."""
-    yield
+    """Raises a layer's ModelError as it was, though Keras or TensorFlow wrapped it in another."""
+    try:
+        yield
+    except Exception as error:
+        seen: list[BaseException] = []
+        link: BaseException | None = error
+        while link is not None and link not in seen:
+            if isinstance(link, ModelError) and "layer" in vars(link):
+                raise ModelError(*link.args) from link.__cause__
+            seen.append(link)
+            link = link.__cause__ or link.__context__
+        raise

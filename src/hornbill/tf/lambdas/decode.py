@@ -1,0 +1,374 @@
+"""Reduces the bytecode of one Python to a program, or finds that this Python did not write it."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from hornbill.tf.lambdas.opcodes import Operation, split
+from hornbill.tf.lambdas.program import JUMPS, NULL, Instruction, Malformed, Program, Version, verify
+from hornbill.tf.lambdas.unmarshal import Code
+
+T = TypeVar("T")
+Steps = list[Instruction]
+
+_MAX_OPERANDS = 255  # how far into the stack one operation may reach
+
+
+def _apply(name: str, count: int, *fixed: Any) -> Instruction:
+    return Instruction("apply", (name, count, *fixed))
+
+
+def _const(value: Any) -> Instruction:
+    return Instruction("const", value)
+
+
+def _shuffle(count: int, *order: int) -> Instruction:
+    return Instruction("shuffle", (count, order))
+
+
+def _reach(count: int) -> int:
+    if not 0 < count <= _MAX_OPERANDS:
+        raise Malformed("reaches outside its stack")
+    return count
+
+
+def _rotate(count: int) -> Instruction:
+    return _shuffle(_reach(count), count - 1, *range(count - 1))
+
+
+def _copy(depth: int) -> Instruction:
+    return _shuffle(_reach(depth), *range(depth), 0)
+
+
+def _pick(values: Sequence[T], index: int) -> T:
+    if index >= len(values):
+        raise Malformed("has an operand out of range")
+    return values[index]
+
+
+_POP, _SWAP, _NONE = _shuffle(1), _shuffle(2, 1, 0), _const(None)
+_SET_ITEM = [_apply("set_item", 3), _POP]
+
+# In the order of BINARY_OP's argument.
+_OPERATORS = {
+    "ADD": "add", "AND": "and_", "FLOOR_DIVIDE": "floordiv", "LSHIFT": "lshift",
+    "MATRIX_MULTIPLY": "matmul", "MULTIPLY": "mul", "MODULO": "mod", "OR": "or_", "POWER": "pow",
+    "RSHIFT": "rshift", "SUBTRACT": "sub", "TRUE_DIVIDE": "truediv", "XOR": "xor",
+}  # fmt: skip
+_BINARY = [_apply("binary", 2, op, own) for own in (False, True) for op in _OPERATORS.values()]
+_COMPARE = [
+    *([_apply("binary", 2, op, False)] for op in ("lt", "le", "eq", "ne", "gt", "ge")),
+    *([_apply(op, 2), *[_apply("not", 1)] * negated] for op in ("in", "is") for negated in (0, 1)),
+    [Instruction("refuse", "a try statement")],
+]
+_OUTCOMES = (2, 10, 8, 7, 4, 12)  # from 3.12, the low bits say again which comparison it is
+_BOUNDS = [[_NONE, _NONE], [_NONE], [_NONE, _SWAP], []]  # what Python 2's SLICE+n leaves out
+_FUNCTION_PARTS = {8: "closure", 16: "annotations", 4: "annotations", 2: "named", 1: "defaults"}
+
+_FIXED: dict[str, Steps] = {
+    **{
+        name: []
+        for name in "NOP RESUME PRECALL NOT_TAKEN COPY_FREE_VARS GEN_START SETUP_LOOP POP_BLOCK "
+        "PRINT_NEWLINE".split()
+    },
+    **{
+        f"{prefix}_{name}": [_apply("binary", 2, op, prefix == "INPLACE")]
+        for name, op in {**_OPERATORS, "DIVIDE": "div"}.items()
+        for prefix in ("BINARY", "INPLACE")
+    },
+    **{
+        f"{prefix}SLICE+{n}": [*_BOUNDS[n], _apply("slice", 2), *use]
+        for n in range(4)
+        for prefix, use in (("", [_apply("item", 2)]), ("STORE_", _SET_ITEM))
+    },
+    **{name: [_POP] for name in ("POP_TOP", "POP_ITER", "PRINT_ITEM")},
+    "ROT_TWO": [_SWAP],
+    "ROT_THREE": [_rotate(3)],
+    "ROT_FOUR": [_rotate(4)],
+    "DUP_TOP": [_copy(1)],
+    "DUP_TOP_TWO": [_copy(2), _copy(2)],
+    "PUSH_NULL": [_const(NULL)],
+    "RETURN_GENERATOR": [_NONE],
+    "UNARY_POSITIVE": [],
+    "UNARY_NEGATIVE": [_apply("unary", 1, "neg")],
+    "UNARY_INVERT": [_apply("unary", 1, "invert")],
+    "UNARY_NOT": [_apply("not", 1)],
+    "TO_BOOL": [_apply("not", 1), _apply("not", 1)],
+    "BINARY_SUBSCR": [_apply("item", 2)],
+    "BINARY_SLICE": [_apply("slice", 2), _apply("item", 2)],
+    "STORE_SUBSCR": _SET_ITEM,
+    "STORE_SLICE": [_apply("slice", 2), *_SET_ITEM],
+    "STORE_MAP": [_copy(3), _SWAP, *_SET_ITEM],
+    "DELETE_SUBSCR": [_apply("delete_item", 2), _POP],
+    "GET_ITER": [_apply("iterate", 1)],
+    "LIST_TO_TUPLE": [_apply("chain", 1, tuple)],
+    "FORMAT_SIMPLE": [_apply("format", 1)],
+    "FORMAT_WITH_SPEC": [_apply("format", 2)],
+    "RETURN_VALUE": [Instruction("return")],
+    "YIELD_VALUE": [Instruction("yield")],
+}
+
+# Words in the names of the operations that are refused, and what the author wrote to get them.
+_CONSTRUCTS = {
+    "a with statement": ("WITH", "LOAD_SPECIAL"),
+    "a try statement": ("EXC", "FINALLY"),
+    "a raise statement, or an assert that fails": ("RAISE", "ASSERTION"),
+    "a class statement": ("CLASS",),
+    "an assignment to an attribute": ("_ATTR",),
+    "an assignment to a global": ("_GLOBAL",),
+    "a set": ("SET",),
+    "a match statement": ("MATCH",),
+}
+
+
+def decode(code: Code, version: Version, constants: Sequence[Any]) -> Program:
+    """`constants` are the code's own, with programs in place of the code among them."""
+    if (3, 8) <= version <= (3, 10):
+        # 3.10 counts jumps in words, not bytes. It alone has a line table that spans the code.
+        spanned = sum(92 if step == 47 else step for step in code.lines[::2])  # see windows.py
+        if (spanned == len(code.bytecode)) != (version == (3, 10)):
+            raise Malformed("has another Python's line table")
+    decoder = _Decoder(code, version, constants)
+    program = Program(
+        decoder.instructions(),
+        code.variables + code.cells + code.free,
+        code.positional,
+        code.keyword_only,
+        len(code.free),
+        star=bool(code.flags & 0x4),
+        double_star=bool(code.flags & 0x8),
+        generator=bool(code.flags & 0x20),
+    )
+    verify(program)
+    return program
+
+
+class _Decoder:
+    def __init__(self, code: Code, version: Version, constants: Sequence[Any]) -> None:
+        self.code, self.version, self.constants = code, version, constants
+        self.operations = split(code.bytecode, version)
+        self.used = {operation.name for operation in self.operations}
+        self.first_cell = len(code.variables) if version < (3, 11) else 0
+        self.named = False
+        """Whether the names of keyword arguments wait on the stack for the next call."""
+        self.blocks: list[tuple[int, int]] = []
+        """Before 3.8: where each open block ends, and where the `for` loop in it does."""
+
+    def instructions(self) -> tuple[Instruction, ...]:
+        self.check_plausible()
+        steps: Steps = []
+        if "PUSH_EXC_INFO" in self.used:  # from 3.11, entering a `try` takes no operation
+            steps.append(Instruction("refuse", "a try or with statement"))
+        slots = {name: slot for slot, name in enumerate(self.code.variables)}
+        for slot, name in enumerate(self.code.cells, self.first_cell):
+            first = Instruction("peek", slots.get(name, slot))
+            steps += [first, _apply("cell", 1), Instruction("store", slot)]
+        places = {}
+        for operation in self.operations:
+            places[operation.start] = len(steps)
+            self.follow_blocks(operation)
+            steps += self.reduce(operation)
+        for at, (op, operand) in enumerate(steps):
+            if op in JUMPS:
+                # A loop that never ends may point past the code.
+                if operand[0] not in places and operand[0] != len(self.code.bytecode):
+                    raise Malformed("jumps into the middle of an operation")
+                steps[at] = Instruction(op, (places.get(operand[0], len(steps)), *operand[1:]))
+        return tuple(steps)
+
+    def check_plausible(self) -> None:
+        """What no compiler writes, though another Python's code may read this way."""
+        closers = {"CALL_FINALLY", "POP_FINALLY", "WITH_CLEANUP_FINISH"}  # other opcodes in 3.9
+        if self.used & closers and not any(name.startswith("SETUP_") for name in self.used):
+            raise Malformed("closes a block that it never opens")
+        sized = any(name == "BUILD_MAP" and n for name, n, _, _ in self.operations)
+        if sized and self.version < (3, 5) and "STORE_MAP" not in self.used:
+            raise Malformed("never fills a dictionary")
+        if "LOAD_NAME" in self.used and self.code.flags & 0x1:
+            raise Malformed("looks names up as a module does")
+
+    def follow_blocks(self, operation: Operation) -> None:
+        while self.blocks and self.blocks[-1][0] <= operation.start:
+            self.blocks.pop()
+        if operation.name.startswith("SETUP_"):
+            self.blocks.append((operation.target(self.version), 0))
+        elif self.blocks and operation.name == "POP_BLOCK":
+            self.blocks.pop()
+        elif self.blocks and operation.name == "FOR_ITER":
+            end, loop = self.blocks[-1]
+            self.blocks[-1] = end, max(loop, operation.target(self.version))
+
+    def reduce(self, operation: Operation) -> Steps:
+        name, n = operation.name, operation.argument
+        if name in _FIXED:
+            return _FIXED[name]
+        for family in (self.variable, self.expression, self.call):
+            if (steps := family(name, n)) is not None:
+                return steps
+        if (steps := self.jump(name, operation.target(self.version))) is not None:
+            return steps
+        constructs = (text for text, words in _CONSTRUCTS.items() if any(w in name for w in words))
+        return [Instruction("refuse", next(constructs, f"the Python operation {name}"))]
+
+    def variable(self, name: str, n: int) -> Steps | None:
+        version, names = self.version, self.code.names
+        match name.replace("_BORROW", "").replace("_CHECK", ""):
+            case "LOAD_CONST":
+                return [_const(_pick(self.constants, n))]
+            case "RETURN_CONST":
+                return [_const(_pick(self.constants, n)), Instruction("return")]
+            case "LOAD_SMALL_INT":
+                return [_const(n)]
+            case "LOAD_COMMON_CONSTANT" if n > 1:
+                return [_NONE]  # a builtin, compared by identity in order to take a short cut
+            case "LOAD_COMMON_CONSTANT":
+                return [Instruction("refuse", "an assert that fails")]
+            case "LOAD_FAST":
+                return [Instruction("load", n)]
+            case "STORE_FAST":
+                return [Instruction("store", n)]
+            case "DELETE_FAST":
+                return [_const(NULL), Instruction("store", n)]
+            case "LOAD_FAST_AND_CLEAR":
+                return [Instruction("peek", n), _const(NULL), Instruction("store", n)]
+            case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST" as both:
+                first, _, second, _ = both.lower().split("_")
+                return [Instruction(first, n >> 4), Instruction(second, n & 15)]
+            case "MAKE_CELL":
+                return [Instruction("peek", n), _apply("cell", 1), Instruction("store", n)]
+            case "LOAD_CLOSURE":
+                return [Instruction("load", self.first_cell + n)]
+            case "LOAD_DEREF":
+                return [Instruction("load", self.first_cell + n), _apply("contents", 1)]
+            case "STORE_DEREF":
+                return [Instruction("load", self.first_cell + n), _apply("fill", 2), _POP]
+            case "LOAD_GLOBAL" if version >= (3, 11):
+                return [_apply("global", 0, _pick(names, n >> 1)), *[_const(NULL)] * (n & 1)]
+            case "LOAD_GLOBAL":
+                return [_apply("global", 0, _pick(names, n))]
+            case "LOAD_ATTR" if version >= (3, 12):
+                return [_apply("attribute", 1, _pick(names, n >> 1)), *[_const(NULL)] * (n & 1)]
+            case "LOAD_METHOD" if version == (3, 11):
+                return [_apply("attribute", 1, _pick(names, n)), _const(NULL)]
+            case "LOAD_ATTR" | "LOAD_METHOD":
+                return [_apply("attribute", 1, _pick(names, n))]
+            case "IMPORT_NAME":
+                return [_apply("import", 2, _pick(names, n))]
+            case "IMPORT_FROM":
+                return [_copy(1), _apply("attribute", 1, _pick(names, n))]
+        return None
+
+    def expression(self, name: str, n: int) -> Steps | None:
+        version = self.version
+        match name:
+            case "COPY":
+                return [_copy(n)]
+            case "DUP_TOPX":
+                return [_copy(n)] * n
+            case "SWAP" if n > 1:
+                return [_shuffle(_reach(n), n - 1, *range(1, n - 1), 0)]
+            case "ROT_N":
+                return [_rotate(n)]
+            case "END_FOR":
+                return [_POP] * (2 if version == (3, 12) else 1)
+            case "BINARY_OP":
+                return [_pick([*_BINARY, _apply("item", 2)], n)]
+            case "COMPARE_OP" if version >= (3, 12):
+                index = n >> (4 if version == (3, 12) else 5)
+                if n & 15 != _pick(_OUTCOMES, index):
+                    raise Malformed("has a comparison that contradicts itself")
+                return _COMPARE[index]
+            case "COMPARE_OP":
+                return _pick(_COMPARE, n)
+            case "CONTAINS_OP":
+                return _pick(_COMPARE[6:8], n)
+            case "IS_OP":
+                return _pick(_COMPARE[8:10], n)
+            case "CALL_INTRINSIC_1" if n in (5, 6):
+                return _FIXED["UNARY_POSITIVE" if n == 5 else "LIST_TO_TUPLE"]
+            case "BUILD_TUPLE" | "BUILD_LIST" | "BUILD_SLICE" | "BUILD_STRING":
+                return [_apply(name.removeprefix("BUILD_").lower(), n)]
+            case "BUILD_MAP" if version < (3, 5):  # the argument only reserves room
+                return [_apply("dict", 0)]
+            case "BUILD_MAP":
+                return [_apply("dict", 2 * n)]
+            case "BUILD_CONST_KEY_MAP":
+                return [_apply("keyed", n + 1)]
+            case "BUILD_LIST_UNPACK" | "BUILD_TUPLE_UNPACK" | "BUILD_TUPLE_UNPACK_WITH_CALL":
+                return [_apply("chain", n, list if "LIST" in name else tuple)]
+            case "BUILD_MAP_UNPACK" | "BUILD_MAP_UNPACK_WITH_CALL":
+                return [_apply("merge", n & 0xFF)]
+            case "LIST_APPEND" | "LIST_EXTEND" | "DICT_UPDATE" | "DICT_MERGE":
+                method = name.split("_")[1].lower().replace("merge", "update")
+                return [_copy(n + 1), _apply("attribute", 1, method), _SWAP, _apply("call", 2), _POP]
+            case "MAP_ADD":
+                return [*[_SWAP] * (version >= (3, 8)), _copy(n + 2), _SWAP, *_SET_ITEM]
+            case "UNPACK_SEQUENCE":
+                return [Instruction("unpack", (n, None))]
+            case "UNPACK_EX":
+                return [Instruction("unpack", (n & 0xFF, n >> 8))]
+            case "CONVERT_VALUE":
+                return [_apply("convert", 1, n)]
+            case "FORMAT_VALUE" if n & 4:
+                return [_SWAP, _apply("convert", 1, n & 3), _SWAP, _apply("format", 2)]
+            case "FORMAT_VALUE":
+                return [_apply("convert", 1, n & 3), _apply("format", 1)]
+        return None
+
+    def call(self, name: str, n: int) -> Steps | None:
+        version = self.version
+        match name:
+            case _ if version < (3, 6) and name.startswith("CALL_FUNCTION"):
+                shape = n & 0xFF, n >> 8, "_VAR" in name, "_KW" in name
+                return [_apply("call_pairs", 1 + sum(shape) + shape[1], *shape)]
+            case "CALL_FUNCTION" | "CALL_METHOD":
+                return [_apply("call", n + 1)]
+            case "CALL_FUNCTION_KW":
+                return [_apply("call_named", n + 2)]
+            case "KW_NAMES":
+                self.named = True
+                return [_const(_pick(self.constants, n))]
+            case "CALL" | "CALL_KW":
+                named, self.named = self.named or name == "CALL_KW", False
+                return [_apply("call_named", n + 3) if named else _apply("call", n + 2)]
+            case "CALL_FUNCTION_EX":
+                count = 4 if version >= (3, 14) else 2 + (version >= (3, 11)) + (n & 1)
+                return [_apply("call_spread", count)]
+            case "MAKE_FUNCTION" | "MAKE_CLOSURE":
+                steps = [*[_POP] * ((3, 0) < version < (3, 11)), _apply("function", 1)]
+                return steps + (self.old_parts(name, n) if version < (3, 6) else self.parts(n))
+            case "SET_FUNCTION_ATTRIBUTE":
+                return self.parts(n)
+        return None
+
+    def parts(self, flags: int) -> Steps:
+        return [_apply("equip", 2, part) for bit, part in _FUNCTION_PARTS.items() if flags & bit]
+
+    def old_parts(self, name: str, n: int) -> Steps:
+        """Before 3.6 the parts of a function lie on the stack item by item."""
+        steps = [_apply("equip", 2, "closure")] * (name == "MAKE_CLOSURE")
+        for part, kind, count in (
+            ("annotations", "tuple", n >> 16),
+            ("named", "dict", 2 * (n >> 8 & 0xFF)),
+            ("defaults", "tuple", n & 0xFF),
+        ):
+            if count:
+                steps += [_rotate(count + 1), _apply(kind, count), _SWAP, _apply("equip", 2, part)]
+        return steps
+
+    def jump(self, name: str, target: int) -> Steps | None:
+        match name:
+            case "FOR_ITER":
+                return [Instruction("next", (target, self.version >= (3, 12)))]
+            case "BREAK_LOOP" if self.blocks:
+                end, loop = self.blocks[-1]
+                in_for = loop >= target  # `target` is the next operation
+                return [*[_POP] * in_for, Instruction("jump", (end,))]
+            case "JUMP_IF_TRUE_OR_POP" | "JUMP_IF_FALSE_OR_POP":
+                return [_copy(1), Instruction("branch", (target, "TRUE" in name)), _POP]
+            case _ if name.startswith("POP_JUMP") and name.endswith("NONE"):
+                return [_NONE, _apply("is", 2), Instruction("branch", (target, "NOT" not in name))]
+            case _ if name.startswith("POP_JUMP"):
+                return [Instruction("branch", (target, "TRUE" in name))]
+            case "JUMP_ABSOLUTE" | "JUMP_FORWARD" | "JUMP_BACKWARD" | "JUMP_BACKWARD_NO_INTERRUPT":
+                return [Instruction("jump", (target,))]
+        return None

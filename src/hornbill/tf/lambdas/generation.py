@@ -1,0 +1,43 @@
+"""Which TensorFlow a function was written for. The file gives only the versions of Keras and Python."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from hornbill.tf.era import Era
+from hornbill.tf.lambdas.program import Refusal, Version
+
+Operation = Callable[..., Any]
+
+
+def generation(era: Era, python: Version) -> int | None:
+    """1 for TensorFlow 0.x and 1.x, 2 for 2.x, and None where it may have been either."""
+    if python >= (3, 8):  # which TensorFlow 1 never ran on
+        return 2
+    if era.in_tensorflow:  # "2.2.4-tf" lasted from TensorFlow 1.13 to 2.1
+        return 1 if era.keras < (2, 2, 4) else 2 if era.keras >= (2, 3) else None
+    return 1 if era.keras < (2, 3) else 2 if era.keras >= (3,) else None
+
+
+def undecided(what: str) -> Refusal:
+    return Refusal(
+        f"uses {what}, which TensorFlow 1 and 2 compute differently, and this version of Keras "
+        "ran on both (tf.compat.v1 has the older meaning)"
+    )
+
+
+def fits(function: Operation, values: tuple[Any, ...], named: dict[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*values, **named)
+    except TypeError:
+        return False
+    return True
+
+
+def either(first: Operation, second: Operation) -> Operation:
+    """For a name that meant the same in both: whichever takes these arguments."""
+
+    def call(*values: Any, **named: Any) -> Any:
+        return (first if fits(first, values, named) else second)(*values, **named)
+
+    return call

@@ -1,0 +1,158 @@
+"""A saved function as a callable on tensors, and the error when it cannot become one."""
+
+import importlib
+import inspect
+import marshal
+import math
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+
+from hornbill.errors import ModelError
+from hornbill.tf.era import Era
+from hornbill.tf.lambdas.infer import infer
+from hornbill.tf.lambdas.machine import Cell, Function, Machine
+from hornbill.tf.lambdas.program import Refusal
+from hornbill.tf.lambdas.saved import Marshalled, Named, parse, plain
+from hornbill.tf.lambdas.scope import Scope
+
+_HERE = sys.version_info[:2]
+_LIBRARY_MODULES = {
+    r"(tf_)?keras\.(src\.)?ops\b": "keras.ops",
+    r"(tf_)?keras\.(src\.)?activations\b": "keras.activations",
+    r"(tf_)?keras\.(src\.)?(legacy\.)?backend$": "keras.backend",
+    r"tensorflow\.python\.ops\.(gen_)?math_ops$": "tensorflow.math",
+    r"tensorflow\.python\.ops\.(gen_)?nn_(ops|impl)$": "tensorflow.nn",
+    r"tensorflow\.python\.ops\.(gen_)?array_ops$": "tensorflow",
+}
+
+
+class Translation:
+    """Call it with tensors. `parameters` are the names that the function takes."""
+
+    def __init__(
+        self, saved: Any, era: Era, layer: str, custom: Mapping[str, Any], trust: bool
+    ) -> None:
+        self.era, self.layer, self.custom, self.trust = era, layer, custom, trust
+        self.parameters: tuple[str, ...] = ()
+        self.arguments: tuple[str, ...] = ()
+        """The layer's own arguments, which a replacement must take as well."""
+        self._own = next((custom[n] for n in (layer, _identifier(layer)) if n in custom), None)
+        with self.explaining():
+            if callable(self._own) and not isinstance(self._own, type):
+                self.parameters = _parameters(self._own)
+                return
+            parsed = parse(saved, era)
+            if isinstance(parsed, Named):
+                self._own = self._find(parsed)
+                self.parameters = _parameters(self._own)
+            else:
+                self._own, self._code = None, parsed
+                self._reading = infer(parsed.data, parsed.slashed)
+                self.parameters = self._reading.program.parameters
+
+    def __call__(self, /, *values: Any, **named: Any) -> Any:
+        # AutoGraph would rewrite this package's source, as it does whatever a layer calls.
+        return tf.autograph.experimental.do_not_convert(self._call)(values, named)
+
+    def _call(self, values: Any, named: Any) -> Any:
+        with self.explaining(), tf.variable_creator_scope(_refuse_variable):
+            if self._own is not None:
+                return self._own(*_fresh(values), **named)
+            try:
+                return self._evaluate(_fresh(values), plain(named))
+            except Exception:
+                if not (self.trust and self._reading.intact and _HERE in self._reading.pythons):
+                    raise
+            return _execute(self._code, self.era, self.custom)(*_fresh(values), **named)
+
+    def _evaluate(self, values: Any, named: Any) -> Any:
+        machine = Machine(Scope(self.era, self.custom, self._reading.pythons[0]))
+        parts = {
+            "defaults": plain(self._code.defaults),
+            "closure": [Cell(value) for value in plain(self._code.closure)],
+        }
+        result = Function(machine, self._reading.program, parts)(*values, **named)
+        for item in tf.nest.flatten(result):
+            if not (item is None or tf.is_tensor(item) or isinstance(item, (int, float, np.ndarray))):
+                raise Refusal(f"returns {machine.world.describe(item)}")
+        return result
+
+    def _find(self, function: Named) -> Any:
+        if function.name in self.custom:
+            return self.custom[function.name]
+        scope = Scope(self.era, {}, _HERE if self.era.keras >= (3,) else (3, 6))
+        for pattern, path in _LIBRARY_MODULES.items():
+            if re.match(pattern, function.module):
+                return scope.attribute(scope.module(path), function.name)
+        if not function.module and function.name in scope.backend and function.name in scope.names:
+            return scope.names[function.name]
+        raise Refusal(f"was saved only as the name {function.name!r}, which is not in custom_objects")
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError:
+            raise
+        except Refusal as refusal:
+            raise self._error(str(refusal)) from None
+        except Exception as error:
+            text = " ".join(str(error).split())[:400]
+            raise self._error(f"fails with {type(error).__name__}: {text}") from error
+
+    def _error(self, reason: str) -> ModelError:
+        name = _identifier(self.layer)
+        first = [p if p.isidentifier() else "x" for p in self.parameters[:1]] or ["x"]
+        parameters = ", ".join([*first, *map(_identifier, self.arguments)])
+        error = ModelError(
+            f"Cannot translate layer {self.layer!r}: its function {reason}.\n"
+            "Write the function in a file, under the layer's name:\n\n"
+            "    # layers.py\n"
+            "    import tensorflow as tf\n\n"
+            f"    def {name}({parameters}):\n"
+            "        return ...\n\n"
+            'and load the model with custom_objects="layers.py".'
+        )
+        error.__dict__["layer"] = self.layer  # how `unwrapped` knows it
+        return error
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", name)
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)
+
+
+def _fresh(values: Any) -> Any:
+    """New lists round the same tensors, since a function may assign to its list of inputs."""
+    return tf.nest.map_structure(lambda value: value, values)
+
+
+def _refuse_variable(create: Any, **options: Any) -> Any:
+    if "StateVar" in (options.get("name") or ""):  # a random generator's
+        return create(**options)
+    raise Refusal("makes weights of its own, which the file does not hold")
+
+
+def _execute(code: Marshalled, era: Era, custom: Mapping[str, Any]) -> Callable[..., Any]:
+    """The real function. Only for a trusted file that this same Python wrote."""
+    keras = importlib.import_module("keras") if era.keras >= (3,) else tf_keras
+    names = {
+        **dict.fromkeys(("tf", "tensorflow"), tf),
+        **dict.fromkeys(("K", "backend"), tf_keras.backend),
+        **dict.fromkeys(("np", "numpy"), np),
+        **{"keras": keras, "ops": getattr(keras, "ops", None), "math": math},
+        **custom,
+    }
+    closure = tuple(CellType(value) for value in plain(code.closure))
+    return FunctionType(marshal.loads(code.data), names, None, plain(code.defaults), closure)
