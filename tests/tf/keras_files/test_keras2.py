@@ -104,7 +104,7 @@ def test_trust_lets_an_op_layer_read_a_file(tmp_path):
     assert model(tf.constant(str(tmp_path / "note"))) == b"hello"
 
 
-def test_what_only_training_used_is_never_built():
+def test_what_only_training_used_never_blocks_a_load():
     config = graph(
         layer("TFOpLambda", "noisy", ["x", 0, 0, {}], function="print"),
         layer("Dense", "critic", after("noisy"), units=2),
@@ -165,6 +165,14 @@ def test_a_nested_model_takes_a_shape_other_than_its_own():
     config["config"]["output_layers"] = [["inner", 1, 0]]
     x = rows(3, 4, 2)
     np.testing.assert_array_equal(build(config, version="2.2.4")(x), x.max(axis=1))
+
+
+def test_a_nested_model_may_hold_weights_that_only_its_loss_used():
+    x = tf_keras.Input((2,))
+    inner = tf_keras.Model(x, L.Dense(2)(x))
+    inner.add_loss(tf.reduce_mean(L.Dense(2)(inner.output)))
+    model, x = tf_keras.Sequential([inner]), rows(3, 2)
+    np.testing.assert_allclose(build(*filed(model))(x), model(x), rtol=1e-5)
 
 
 def test_weights_saved_through_a_wrapper_fit_the_model_inside():

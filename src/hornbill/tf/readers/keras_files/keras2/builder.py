@@ -1,13 +1,13 @@
 """Layers and models from plain entries.
 
-tf_keras's own builder makes the layers that only a loss uses, loops for ever on a graph with a
+tf_keras's own builder fails on a layer that only a loss uses, loops for ever on a graph with a
 cycle, and numbers a nested model's calls in its own era's way.
 """
 
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -89,7 +89,6 @@ class Builder:
 
     def _graph(self, config: Config) -> Any:
         entries = {entry["name"]: entry for entry in config["layers"]}
-        calls = _calls(config, entries)
         layers: dict[str, Any] = {}
         results: dict[_Call, list[Any]] = {}
 
@@ -98,23 +97,36 @@ class Builder:
                 return tf.constant(index) if isinstance(index, list) else index
             return results[name, call][index]
 
-        for (name, number), node in calls.items():
+        def run(name: str, node: Any) -> Any:
             if name not in layers:
                 layers[name] = self._layer(entries[name])
                 layers[name]._name = name
             layer = layers[name]
+            if node is None:
+                return layer.output
             with _blame(name):
-                if node is None:
-                    output = layer.output
-                else:
-                    inputs = _resolve(node, entries, tensor)
-                    keeps_lists = getattr(layer, "_preserve_input_structure_in_config", False)
-                    if not keeps_lists and isinstance(inputs, list) and len(inputs) == 1:
-                        (inputs,) = inputs
-                    output = layer(inputs, **_resolve(_keywords(node, entries), entries, tensor))
-            results[name, number] = tf.nest.flatten(output)
-        ends = (_resolve(config[key], entries, tensor) for key in ("input_layers", "output_layers"))
-        return _for_any_shape(tf_keras.Model(*ends, name=config.get("name")))
+                inputs = _resolve(node, entries, tensor)
+                keeps_lists = getattr(layer, "_preserve_input_structure_in_config", False)
+                if not keeps_lists and isinstance(inputs, list) and len(inputs) == 1:
+                    (inputs,) = inputs
+                return layer(inputs, **_resolve(_keywords(node, entries), entries, tensor))
+
+        ends = [config["input_layers"], config["output_layers"]]
+        nodes = {name: decode(entry.get("inbound_nodes", [])) for name, entry in entries.items()}
+        mentioned = set(_sources([ends, nodes], entries))
+        for call, node in _calls(_sources(ends, entries), nodes, entries, mentioned).items():
+            results[call] = tf.nest.flatten(run(call[0], node))
+        model = tf_keras.Model(*_resolve(ends, entries, tensor), name=config.get("name"))
+
+        # What only a loss used is never run and may fail, but the file holds its weights too.
+        spare = [name for name in entries if name not in layers]
+        for call, node in _calls(mentioned, nodes, entries, mentioned).items() if spare else ():
+            if call not in results:
+                with suppress(ModelError):
+                    results[call] = tf.nest.flatten(run(call[0], node))
+        built = [layers[name] for name in spare if name in layers and layers[name].built]
+        model._self_tracked_trackables.extend(layer for layer in built if layer.weights)
+        return _for_any_shape(model)
 
 
 def _for_any_shape(model: Any) -> Any:
@@ -123,13 +135,12 @@ def _for_any_shape(model: Any) -> Any:
     return model
 
 
-def _calls(config: Config, entries: Mapping[str, Config]) -> dict[_Call, Any]:
-    """The arguments of each call that the outputs need, in an order that can be run."""
-    ends = [config["input_layers"], config["output_layers"]]
-    nodes = {name: decode(entry.get("inbound_nodes", [])) for name, entry in entries.items()}
-    mentioned = set(_sources([ends, list(nodes.values())], entries))
+def _calls(
+    wanted: Iterable[_Call], nodes: Config, entries: Mapping[str, Config], mentioned: set[_Call]
+) -> dict[_Call, Any]:
+    """The arguments of each call that the wanted ones need, in an order that can be run."""
     needed: dict[_Call, Any] = {}
-    pending = list(_sources(ends, entries))
+    pending = sorted(wanted)
     while pending:
         name, number = call = pending.pop()
         if call in needed:
