@@ -168,7 +168,8 @@ def models_in(folder: Path, depth: int = _FOLDER_DEPTH) -> list[Source]:
 def _identify_folder(folder: Path) -> Source:
     found = models_in(folder)
     if len(found) == 1:
-        return found[0] if found[0].weights else identify(found[0].path)
+        (source,) = found
+        return source if source.weights or source.path.is_dir() else identify(source.path)
     if not found and len(items := list(folder.iterdir())) == 1:
         return identify(items[0])  # which has a better error to give, or is a graph after all
     held = ", ".join(str(source.path.relative_to(folder)) for source in found[:20])

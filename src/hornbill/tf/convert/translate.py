@@ -32,6 +32,10 @@ class _Transposes(optimizer.TransposeOptimizer):  # type: ignore[misc]
             return False
         return bool(super()._handle_nhwc_tranpose(trans))
 
+    def _remove_useless_tranpose(self, trans: Node) -> None:
+        trans.type = "Identity"
+        del trans.attr["perm"]
+
 
 # tf2onnx's other rewriters guess at layers, or drop dropout; the engines repeat its other passes.
 _REWRITERS = [
