@@ -4,28 +4,16 @@ from functools import reduce
 from typing import Any
 
 from keras import layers, ops
+from keras.src.layers.attention.multi_head_attention import get_keras_mask, set_keras_mask
 
 from hornbill.tf.era import Era
 
 
-class _MaskedWhereAnyIs:
-    """A merged step was masked if any input masked it. Now all must, and all must have masks."""
+class _EndsMasks:
+    """A layer that took a list of tensors passed none of their masks on."""
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        masks = [item for item in mask or () if item is not None]
-        return reduce(ops.logical_and, masks) if masks else None
-
-
-class _ConcatenatedMask:
-    def compute_mask(self: Any, inputs: Any, mask: Any = None) -> Any:
-        if all(item is None for item in mask or ()):
-            return None
-        masks = []
-        for tensor, item in zip(inputs, mask, strict=True):
-            if item is None:
-                item = ops.ones_like(tensor, "bool")
-            masks.append(item[..., None] if item.ndim < tensor.ndim else item)
-        return ops.all(ops.concatenate(masks, self.axis), -1)
+    def compute_mask(self, inputs: Any, mask: Any = None) -> None:
+        return None
 
 
 class _MergesMaskedSteps:
@@ -60,8 +48,17 @@ class _KeepsInputMasks:
     """Attention now strips the masks from its inputs, and so from every later use of them."""
 
     def call(self, query: Any, value: Any, key: Any = None, **rest: Any) -> Any:
-        copies = [None if item is None else ops.copy(item) for item in (query, value, key)]
-        return super().call(*copies, **rest)  # type: ignore[misc]
+        masks = [(item, get_keras_mask(item)) for item in (query, value, key) if item is not None]
+        outputs = super().call(query, value, key, **rest)  # type: ignore[misc]
+        for item, mask in masks:
+            set_keras_mask(item, mask)
+        return outputs
+
+
+class _PassesMasksOn:
+    """Bidirectional's mask reached the next layer."""
+
+    supports_masking = True
 
 
 class _StepsAsRows:
@@ -85,12 +82,13 @@ class _StepsAsRows:
 
 
 _UNTIL: list[tuple[tuple[int, int], str, type]] = [
-    ((3, 4), "Add Subtract Average Multiply Maximum Minimum", _MaskedWhereAnyIs),
+    ((3, 4), "Add Subtract Average Multiply Maximum Minimum Concatenate", _EndsMasks),
+    ((3, 4), "Attention AdditiveAttention", _EndsMasks),
     ((3, 4), "Multiply Maximum Minimum", _MergesMaskedSteps),
-    ((3, 4), "Concatenate", _ConcatenatedMask),
     ((3, 8), "MultiHeadAttention", _KeepsInputMasks),
     ((3, 10), "Softmax", _SpreadsOverMask),
     ((3, 16), "Attention AdditiveAttention", _AttendsOverMask),
+    ((3, 16), "Bidirectional", _PassesMasksOn),
     ((4, 0), "TimeDistributed", _StepsAsRows),
 ]
 
