@@ -155,7 +155,8 @@ def test_training_at_a_call_site_is_kept(tmp_path):
 
 @both
 def test_a_vocabulary_that_came_from_a_path_is_read_from_the_model(generation, tmp_path):
-    lookup = generation.layers.StringLookup(vocabulary=["cat", "dog"])
+    lookup = generation.layers.StringLookup()
+    lookup.set_vocabulary(["cat", "dog"])
     model = generation.Sequential([generation.Input((1,), dtype="string"), lookup])
     path = saved(model, tmp_path / "m.keras")
     edit_layers(path, lambda layers: layers[1]["config"].update(vocabulary="/gone/words.txt"))

@@ -1,4 +1,4 @@
-"""A model file is data. Tests show each refusal, and that what the file asked for did not happen."""
+"""A model file is data: each refusal, with proof that what the file asked for did not happen."""
 
 import base64
 import io
@@ -157,7 +157,9 @@ def test_a_vocabulary_outside_the_model_is_read_only_on_trust(generation, tmp_pa
     model = generation.Sequential([generation.Input((1,), dtype="string"), lookup])
     path = saved(model, tmp_path / "m.keras")
     zipped(path, {name: data for name, data in members(path).items() if "assets" not in name})
-    edit_layers(path, lambda layers: layers[1]["config"].update(vocabulary=f"{tmp_path}/secret.txt"))
+    edit_layers(
+        path, lambda layers: layers[1]["config"].update(vocabulary=f"{tmp_path}/secret.txt")
+    )
     with pytest.raises(ModelError, match=r"reads the file .*secret\.txt"):
         opened(path)
     assert "hunter2" in opened(path, trust=True).layers[0].get_vocabulary()

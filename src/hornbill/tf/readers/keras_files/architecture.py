@@ -14,7 +14,7 @@ from hornbill.tf.readers.keras_files import archive, hdf5, plain
 from hornbill.tf.readers.keras_files.saved import Checkpoint, Config, LayerWeights, Saved, Store
 
 _FIRST_WRITTEN_BY = {
-    '"input_axes"': "3.15",
+    '"input_axes"': "3.16",  # or 3.15, which wrote the same
     '"optional"': "3.13",
     '"ragged"': "3.9",
     'DTypePolicy"': "3.4",

@@ -109,7 +109,7 @@ def _construct(loader: _Loader, tag: str, node: Any) -> Any:
     )
 
 
-_Loader.add_multi_constructor(_PYTHON, _construct)  # type: ignore[no-untyped-call]
+_Loader.add_multi_constructor(_PYTHON, _construct)
 
 
 def _count(value: Any, seen: dict[int, int]) -> int:

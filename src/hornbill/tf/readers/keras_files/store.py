@@ -72,7 +72,7 @@ class _Loader:
             parts = PurePosixPath(owner).parts
             for depth, part in enumerate(parts):
                 self._children.setdefault("/".join(parts[:depth]), {})[part] = None
-        self._saved_as = {id(value): name.rpartition(">")[2] for name, value in custom.items()}
+        self._custom = custom
         self._counts_once = (2, 13) <= era.keras < (3,)
 
     def visit(self, item: Any, path: str) -> None:
@@ -96,15 +96,19 @@ class _Loader:
         for item in items.values() if isinstance(items, dict) else items:
             if self._counts_once and id(item) in self.visited:
                 continue
-            kind = _snake_case(type(item).__name__)
-            if isinstance(item, list | tuple | dict):
-                kind = "container"
-            elif not any(name.startswith(kind) for name in self._children.get(path, {})):
-                kind = _snake_case(self._saved_as.get(id(type(item)), kind))
+            kind = self._kind(item, path)
             name = f"{kind}_{counts[kind]}" if counts[kind] else kind
             counts[kind] += 1
             if name in self._children.get(path, {}):
                 yield name, item
+
+    def _kind(self, item: Any, path: str) -> str:
+        """The user's class may now have another name than the one that it was saved under."""
+        if isinstance(item, list | tuple | dict):
+            return "container"
+        aliases = [name for name, cls in self._custom.items() if cls is type(item)]
+        kinds = [_snake_case(name.rpartition(">")[2]) for name in [type(item).__name__, *aliases]]
+        return next((kind for kind in kinds if kind in self._children.get(path, {})), kinds[0])
 
     def _restore(self, layer: Any, path: str) -> None:
         self.visited.add(id(layer))

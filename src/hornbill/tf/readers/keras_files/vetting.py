@@ -204,7 +204,9 @@ class _Vetter:
         return None
 
     def _without_path(self, config: Config, layer: str) -> Config:
-        """A `.keras` file keeps a copy of a vocabulary that was first read from a path."""
+        """A `.keras` file may keep a copy of a vocabulary that was first read from a path."""
+        if self._trust and Path(config["vocabulary"]).is_file():
+            return config
         if isinstance(self._saved.weights, Store) and self._saved.weights.assets:
             cleared = {"vocabulary": None, "idf_weights": None, "has_input_vocabulary": False}
             return {key: cleared.get(key, value) for key, value in config.items()}

@@ -72,6 +72,7 @@ def keras(generation: Any) -> Facade:
     homes = [modern, compatible, private] if generation is modern else [generation, private, modern]
     root = Facade("keras", homes)
     vars(root)["initializations"] = _module("initializations", _initializations(generation))
+    vars(root).update(Layer=generation.layers.Layer, InputSpec=generation.layers.InputSpec)
     gone = {"tf": tf, "image_dim_ordering": lambda: "tf", "_BACKEND": "tensorflow"}
     root.backend._homes.append(SimpleNamespace(**gone))
     return root

@@ -85,7 +85,7 @@ class Importer:
         return (*bases[:at], self._habits, *bases[at:])
 
     def _own(self, name: str) -> ModuleSpec | None:
-        """Where a module of the user's lies: beside their file, or else outside any installation."""
+        """Where a module of the user's lies: beside their file, or else outside site-packages."""
         parent, _, last = name.rpartition(".")
         if parent:
             package = self.module(parent)

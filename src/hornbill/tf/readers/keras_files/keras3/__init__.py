@@ -43,7 +43,9 @@ def build(saved: Saved, objects: Mapping[str, Any], trust: bool) -> Any:
         model = keras.saving.deserialize_keras_object(config, safe_mode=not trust)
         shapes = config.get("build_config") or {}
         shapes = shapes.get("input_shape") or shapes.get("shapes_dict")
-        if shapes and not getattr(model, "inputs", None):
+        if shapes and isinstance(model, keras.Sequential) and not getattr(model, "inputs", None):
+            model.build(shapes)  # Keras tried this, and kept the error to itself
+        elif shapes and not getattr(model, "inputs", None):
             _record_inputs(model, shapes)
         build_the_rest(model)
     behaviours.restore(model, saved.era)

@@ -4,7 +4,7 @@ from functools import reduce
 from typing import Any
 
 from keras import layers, ops
-from keras.src.layers.attention.multi_head_attention import get_keras_mask, set_keras_mask
+from keras.src.backend.common import get_keras_mask, set_keras_mask
 
 from hornbill.tf.era import Era
 
@@ -55,12 +55,6 @@ class _KeepsInputMasks:
         return outputs
 
 
-class _PassesMasksOn:
-    """Bidirectional's mask reached the next layer."""
-
-    supports_masking = True
-
-
 class _StepsAsRows:
     """For a length not known in advance, Keras 3.14 and later take as many steps as there are rows.
 
@@ -88,9 +82,9 @@ _UNTIL: list[tuple[tuple[int, int], str, type]] = [
     ((3, 8), "MultiHeadAttention", _KeepsInputMasks),
     ((3, 10), "Softmax", _SpreadsOverMask),
     ((3, 16), "Attention AdditiveAttention", _AttendsOverMask),
-    ((3, 16), "Bidirectional", _PassesMasksOn),
     ((4, 0), "TimeDistributed", _StepsAsRows),
 ]
+_PASSED_MASKS_ON = (layers.RNN, layers.Bidirectional, layers.TimeDistributed)
 
 
 def restore(model: Any, era: Era) -> None:
@@ -101,5 +95,7 @@ def restore(model: Any, era: Era) -> None:
             stock = getattr(layers, name)
             changed[stock] = type(name, (behaviour, changed.get(stock, stock)), {})
     for layer in model._flatten_layers():
+        if era.keras < (3, 16) and isinstance(layer, _PASSED_MASKS_ON):
+            layer.supports_masking = True
         if type(layer) in changed:
             layer.__class__ = changed[type(layer)]

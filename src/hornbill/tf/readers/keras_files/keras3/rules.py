@@ -21,6 +21,8 @@ def apply(entry: Config, cls: Any, era: Era) -> None:
         shape = config["layers"][0]["config"].get("batch_shape") or config.get("build_input_shape")
         entry["build_config"] = shape and {"input_shape": shape}
     if not issubclass(cls, keras.Layer):
+        if "name" in entry and "name" in inspect.signature(cls.__init__).parameters:
+            config["name"] = entry["name"]  # early releases left it out, and outputs go by it
         _move_constants(cls, config, nodes)
     elif era.keras < (3, 16):
         _forget_default_training(cls, nodes)
