@@ -4,6 +4,7 @@ Keras 3 builds its own files, and tf.keras builds all older ones. Each is import
 """
 
 import importlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -124,7 +125,8 @@ def _explained(path: Path) -> Iterator[None]:
         while inner := inner and (inner.__cause__ or inner.__context__):
             if isinstance(inner, HornbillError):
                 raise inner from None
-        why = " ".join(str(error).rpartition("Exception encountered: ")[2].split())[:600]
+        why = str(error).rpartition("Exception encountered: ")[2]
+        why = re.sub(r"(\s|\x1b\[\dm)+", " ", why).strip()[:600]
         raise ModelError(
             f"Expected a Keras model that can be rebuilt; {path.name} gave {type(error).__name__}: "
             f"{why.rstrip('.')}. If it still loads where it was made, export it there as a "

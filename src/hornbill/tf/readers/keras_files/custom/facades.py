@@ -64,6 +64,15 @@ class Facade(ModuleType):
                     yield importlib.import_module(f"{home.__name__}.{name}")
 
 
+class _Keras2Backend:
+    """For the functions that Keras 3 dropped. Most code needs none, and is spared the import."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(importlib.import_module("tf_keras.backend"), name)
+
+
 def keras(generation: Any) -> Facade:
     """The model's Keras, then its private modules, then Keras 3 for what only that has."""
     modern = importlib.import_module("keras")
@@ -74,7 +83,7 @@ def keras(generation: Any) -> Facade:
     vars(root)["initializations"] = _module("initializations", _initializations(generation))
     vars(root).update(Layer=generation.layers.Layer, InputSpec=generation.layers.InputSpec)
     gone = {"tf": tf, "image_dim_ordering": lambda: "tf", "_BACKEND": "tensorflow"}
-    root.backend._homes.append(SimpleNamespace(**gone))
+    root.backend._homes += [SimpleNamespace(**gone), _Keras2Backend()]
     return root
 
 
