@@ -195,6 +195,7 @@ LAYERS = {
         x, KERNEL, order(2, 12, 8, 4), order(1, 2, 1, 1), "SAME", f
     ),
     "pooling": lambda x, order, f: tf.nn.max_pool2d(x, order(1, 2, 3, 1), 1, "VALID", f),
+    "shifted": lambda x, order, f: tf.nn.conv2d(x, KERNEL, 1, "SAME", f) + 1,
     "shuffle": lambda x, order, f: tf.nn.depth_to_space(x, 2, f),
 }
 

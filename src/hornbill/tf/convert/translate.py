@@ -28,6 +28,9 @@ class _Transposes(optimizer.TransposeOptimizer):  # type: ignore[misc]
 
     def _handle_nhwc_tranpose(self, trans: Node) -> bool:  # spelled as tf2onnx spells it
         readers = trans.graph.find_output_consumers(trans.output[0])
+        # It also loses one that is a transpose, which this one would cancel a node further on.
+        further = [n for node in readers for n in trans.graph.find_output_consumers(node.output[0])]
+        readers += [node for node in further if node.type == "Transpose"]
         if any(name in trans.graph.outputs for node in readers for name in node.output):
             return False
         return bool(super()._handle_nhwc_tranpose(trans))
