@@ -8,7 +8,16 @@ import onnx
 import tensorflow as tf
 from onnx import TensorProto
 from tensorflow.core.framework.graph_pb2 import GraphDef
-from tf2onnx import handler, optimizer, rewriter, shape_inference, tf_loader, tf_utils, tfonnx
+from tf2onnx import (
+    handler,
+    optimizer,
+    rewriter,
+    shape_inference,
+    tf_loader,
+    tf_utils,
+    tfonnx,
+    utils,
+)
 from tf2onnx.graph import Graph
 
 from hornbill.tf.convert.editor import OWN_SCOPE, Editor, Node
@@ -24,20 +33,18 @@ OPSET = 17
 
 
 class _Transposes(optimizer.TransposeOptimizer):  # type: ignore[misc]
-    """tf2onnx loses an output when it moves a transpose past the node that makes it."""
+    """tf2onnx loses an output that it moves a transpose past, unless an Identity makes it."""
 
-    def _handle_nhwc_tranpose(self, trans: Node) -> bool:  # spelled as tf2onnx spells it
-        readers = trans.graph.find_output_consumers(trans.output[0])
-        # It also loses one that is a transpose, which this one would cancel a node further on.
-        further = [n for node in readers for n in trans.graph.find_output_consumers(node.output[0])]
-        readers += [node for node in further if node.type == "Transpose"]
-        if any(name in trans.graph.outputs for node in readers for name in node.output):
-            return False
-        return bool(super()._handle_nhwc_tranpose(trans))
-
-    def _remove_useless_tranpose(self, trans: Node) -> None:
-        trans.type = "Identity"
-        del trans.attr["perm"]
+    def _optimize_at_current_graph_level(self, graph: Any) -> Any:
+        outputs = list(graph.outputs)
+        for name in dict.fromkeys(outputs):
+            inner = utils.make_name("shielded")
+            graph.rename_tensors({name: inner})
+            shape, dtype = graph.get_shape(inner), graph.get_dtype(inner)
+            graph.make_node("Identity", [inner], outputs=[name], shapes=[shape], dtypes=[dtype])
+        graph.outputs = outputs
+        graph = super()._optimize_at_current_graph_level(graph)
+        return optimizer.IdentityOptimizer()._optimize_at_current_graph_level(graph)
 
 
 # tf2onnx's other rewriters guess at layers, or drop dropout; the engines repeat its other passes.
