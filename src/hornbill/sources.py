@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hornbill.errors import ModelError
 
-_CHECKPOINT_PART = re.compile(r"\.(meta|index|data-\d+-of-\d+)$")
+_CHECKPOINT_PART = re.compile(r"(\.meta|\.index|(\.data)?-\d+-of-\d+)$")
 _CLUTTER = re.compile(r"\..*|__MACOSX")
 _FOLDER_DEPTH = 4
 _MODEL_SUFFIXES = (".pb", ".pbtxt", ".h5", ".hdf5", ".keras", ".tflite")
@@ -102,7 +102,9 @@ def identify(path: Path) -> Source:
 def companions(path: Path) -> list[Path]:
     """Every file that reading `path` may open. A checkpoint is several with one prefix."""
     if path.is_dir():
-        return sorted(file for file in path.rglob("*") if file.is_file())
+        # Unlike a walk from the top, this enters a `variables` or `assets` that is a link.
+        items = (item for child in path.iterdir() for item in (child, *child.rglob("*")))
+        return sorted(filter(Path.is_file, items))
     prefix = _CHECKPOINT_PART.sub("", path.name)
     siblings = sorted(
         file

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from hornbill.tf.lambdas.opcodes import Operation, split
-from hornbill.tf.lambdas.program import JUMPS, NULL, Instruction, Malformed, Program, Version, verify
+from hornbill.tf.lambdas.program import (
+    JUMPS,
+    NULL,
+    Instruction,
+    Malformed,
+    Program,
+    Version,
+    verify,
+)
 from hornbill.tf.lambdas.unmarshal import Code
 
 T = TypeVar("T")
@@ -67,8 +75,7 @@ _FUNCTION_PARTS = {8: "closure", 16: "annotations", 4: "annotations", 2: "named"
 _FIXED: dict[str, Steps] = {
     **{
         name: []
-        for name in "NOP RESUME PRECALL NOT_TAKEN COPY_FREE_VARS GEN_START SETUP_LOOP POP_BLOCK "
-        "PRINT_NEWLINE".split()
+        for name in ["NOP", "RESUME", "PRECALL", "NOT_TAKEN", "COPY_FREE_VARS", "GEN_START", "SETUP_LOOP", "POP_BLOCK", "PRINT_NEWLINE"]
     },
     **{
         f"{prefix}_{name}": [_apply("binary", 2, op, prefix == "INPLACE")]
@@ -299,7 +306,13 @@ class _Decoder:
                 return [_apply("merge", n & 0xFF)]
             case "LIST_APPEND" | "LIST_EXTEND" | "DICT_UPDATE" | "DICT_MERGE":
                 method = name.split("_")[1].lower().replace("merge", "update")
-                return [_copy(n + 1), _apply("attribute", 1, method), _SWAP, _apply("call", 2), _POP]
+                return [
+                    _copy(n + 1),
+                    _apply("attribute", 1, method),
+                    _SWAP,
+                    _apply("call", 2),
+                    _POP,
+                ]
             case "MAP_ADD":
                 return [*[_SWAP] * (version >= (3, 8)), _copy(n + 2), _SWAP, *_SET_ITEM]
             case "UNPACK_SEQUENCE":

@@ -25,7 +25,9 @@ _BACKEND = """abs all any arange argmax argmin batch_dot batch_flatten bias_add 
     sqrt square squeeze stack std stop_gradient sum switch tanh tile transpose truncated_normal var
     zeros_like"""
 # Keras 1 gave these other parameters, and Theano flips kernels.
-_BACKEND_2 = "conv1d conv2d conv3d depthwise_conv2d pool2d pool3d spatial_2d_padding temporal_padding"
+_BACKEND_2 = (
+    "conv1d conv2d conv3d depthwise_conv2d pool2d pool3d spatial_2d_padding temporal_padding"
+)
 _CROSSENTROPIES = "binary_crossentropy categorical_crossentropy sparse_categorical_crossentropy"
 _ACTIVATIONS = "elu exponential gelu linear relu selu sigmoid softmax softplus softsign swish tanh"
 _APPLICATIONS = """densenet efficientnet efficientnet_v2 imagenet_utils inception_resnet_v2
@@ -114,8 +116,8 @@ def _backend(era: Era, generation: int | None) -> dict[str, Any]:
         table["all"] = lambda *values, **named: tf.cast(K.all(*values, **named), tf.uint8)
     if theano:
         floor = 0.0 if era.keras < (2,) else K.epsilon()
-        table["l2_normalize"] = lambda x, axis=None: x / K.sqrt(
-            K.maximum(K.sum(K.square(x), axis, keepdims=True), floor)
+        table["l2_normalize"] = lambda x, axis=None: (
+            x / K.sqrt(K.maximum(K.sum(K.square(x), axis, keepdims=True), floor))
         )
         for name in ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal"):
             table[name] = _as_number(table[name])
@@ -164,7 +166,9 @@ def _resizer(generation: int | None) -> Any:
         first = order == "channels_first"
         x = tf.transpose(x, (0, 2, 3, 1)) if first else x
         sizes = [x.shape[axis] or tf.shape(x)[axis] for axis in (1, 2)]
-        x = tf.compat.v1.image.resize_bilinear(x, (sizes[0] * height_factor, sizes[1] * width_factor))
+        x = tf.compat.v1.image.resize_bilinear(
+            x, (sizes[0] * height_factor, sizes[1] * width_factor)
+        )
         return tf.transpose(x, (0, 3, 1, 2)) if first else x
 
     return resize_images

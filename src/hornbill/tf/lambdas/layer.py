@@ -23,7 +23,9 @@ class _Held:
     def __init__(self, config: Mapping[str, Any], era: Era, custom: Any, trust: bool) -> None:
         name = config.get("name") or "lambda"
         if unknown := sorted(config.keys() - {*_COMMON, *_OWN.split()}):
-            raise ModelError(f"Lambda layer {name!r} has the setting {unknown[0]!r}, which is unknown.")
+            raise ModelError(
+                f"Lambda layer {name!r} has the setting {unknown[0]!r}, which is unknown."
+            )
         saved = config["function"]
         if config.get("function_type") == "function" and isinstance(saved, str):
             saved = {"class_name": "function", "config": saved, "module": config.get("module")}

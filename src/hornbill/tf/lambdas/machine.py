@@ -42,7 +42,11 @@ class Function:
         given = dict(zip(positional, values, strict=False))
         rest = values[len(positional) :]
         unknown = {name: value for name, value in named.items() if name not in program.parameters}
-        if (rest and not program.star) or (unknown and not program.double_star) or given.keys() & named:
+        if (
+            (rest and not program.star)
+            or (unknown and not program.double_star)
+            or given.keys() & named
+        ):
             raise Refusal(f"is given arguments that do not fit the parameters {program.parameters}")
         defaults = zip(positional[::-1], self.parts.get("defaults", ())[::-1], strict=False)
         given = {**dict(defaults), **self.parts.get("named", {}), **given, **named}

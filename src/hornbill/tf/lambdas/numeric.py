@@ -40,7 +40,9 @@ def binary(name: str, a: Any, b: Any, in_place: bool) -> Any:
         (_check_product if name == "matmul" else _check_broadcast)(a, b)
     if name == "mul":
         for items, times in ((a, b), (b, a)):
-            if isinstance(items, (list, tuple, str, bytes)) and isinstance(times, (int, np.integer)):
+            if isinstance(items, (list, tuple, str, bytes)) and isinstance(
+                times, (int, np.integer)
+            ):
                 limits.at_most(len(items) * int(times), limits.ITEMS, "a list or string")
     elif name in ("pow", "lshift") and isinstance(a, int) and isinstance(b, int):
         limits.at_most(b if abs(a) > 1 or name == "lshift" else 0, limits.BITS, "a power")
@@ -52,7 +54,9 @@ def binary(name: str, a: Any, b: Any, in_place: bool) -> Any:
 def check_index(array: Any, index: Any) -> None:
     """Indexing by arrays can give more than it is given."""
     parts = index if isinstance(index, tuple) else (index,)
-    shapes = [np.shape(part) for part in parts if isinstance(part, (list, tuple, range, np.ndarray))]
+    shapes = [
+        np.shape(part) for part in parts if isinstance(part, (list, tuple, range, np.ndarray))
+    ]
     if shapes:
         limits.check_shape((*np.broadcast_shapes(*shapes), array.size // (min(array.shape) or 1)))
 
@@ -148,7 +152,7 @@ MATH_2 = {**MATH, "floor": lambda x: float(math.floor(x)), "ceil": lambda x: flo
 NUMPY = {
     **members(np, "pi e inf nan newaxis finfo iinfo float16 float32 float64 int8 int16 int32"),
     **members(np, "int64 uint8 bool_"),
-    **{"float": float, "int": int, "bool": bool, "Inf": np.inf, "infty": np.inf},
+    "float": float, "int": int, "bool": bool, "Inf": np.inf, "infty": np.inf,
     **{
         name: _on_array(function)
         for name, function in members(
@@ -164,7 +168,9 @@ NUMPY = {
             np, "add subtract multiply true_divide power maximum minimum clip where"
         ).items()
     },
-    **{name: _on_arrays(getattr(np, name)) for name in ("concatenate", "stack", "hstack", "vstack")},
+    **{
+        name: _on_arrays(getattr(np, name)) for name in ("concatenate", "stack", "hstack", "vstack")
+    },
     "array": lambda object, dtype=None: _numbers(object, dtype),
     "asarray": lambda a, dtype=None: _numbers(a, dtype),
     "zeros": lambda shape, dtype=float: _full(shape, 0, dtype),

@@ -31,7 +31,9 @@ class Operation(NamedTuple):
     def target(self, version: Version) -> int:
         """The offset that a jump leads to."""
         distance = self.argument * (2 if version >= (3, 10) else 1)
-        if version < (3, 11) and any(word in self.name for word in ("_IF_", "ABSOLUTE", "CONTINUE")):
+        if version < (3, 11) and any(
+            word in self.name for word in ("_IF_", "ABSOLUTE", "CONTINUE")
+        ):
             return distance
         return self.end + (-distance if "BACKWARD" in self.name else distance)
 

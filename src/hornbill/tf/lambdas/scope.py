@@ -109,7 +109,9 @@ class Scope(World):
         return tf.cast(result, tf.float32) if self.theano and result.dtype.is_bool else result
 
     def attribute(self, value: Any, name: str) -> Any:
-        if any(isinstance(value, kind) and name in _ATTRIBUTES[kind].split() for kind in _ATTRIBUTES):
+        if any(
+            isinstance(value, kind) and name in _ATTRIBUTES[kind].split() for kind in _ATTRIBUTES
+        ):
             return getattr(value, name)
         if isinstance(value, tf.TensorShape) and name == "dims":
             return value.as_list()

@@ -83,7 +83,9 @@ def tensorflow_members(generation: int | None) -> dict[str, Any]:
         "unpack": unstack,
     }
     # The methods are the strings of TensorFlow 2, which the older functions take as well.
-    image["ResizeMethod"] = Namespace("tf.image.ResizeMethod", members(tf.image.ResizeMethod, _METHODS))
+    image["ResizeMethod"] = Namespace(
+        "tf.image.ResizeMethod", members(tf.image.ResizeMethod, _METHODS)
+    )
     image["resize_images"] = _resize_images
     if generation is None:
         image["resize"] = _undecided_resize
@@ -91,7 +93,9 @@ def tensorflow_members(generation: int | None) -> dict[str, Any]:
         root["where"] = _undecided_where
     else:
         # Never `either`: TensorFlow 2's resize has another answer for the same arguments.
-        image["resize"] = _resize_images if generation == 1 else either(tf.image.resize, _resize_images)
+        image["resize"] = (
+            _resize_images if generation == 1 else either(tf.image.resize, _resize_images)
+        )
     return root | {path: Namespace(f"tf.{path}", table) for path, table in tables.items()}
 
 

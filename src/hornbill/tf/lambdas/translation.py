@@ -81,7 +81,9 @@ class Translation:
         }
         result = Function(machine, self._reading.program, parts)(*values, **named)
         for item in tf.nest.flatten(result):
-            if not (item is None or tf.is_tensor(item) or isinstance(item, (int, float, np.ndarray))):
+            if not (
+                item is None or tf.is_tensor(item) or isinstance(item, (int, float, np.ndarray))
+            ):
                 raise Refusal(f"returns {machine.world.describe(item)}")
         return result
 
@@ -94,7 +96,9 @@ class Translation:
                 return scope.attribute(scope.module(path), function.name)
         if not function.module and function.name in scope.backend and function.name in scope.names:
             return scope.names[function.name]
-        raise Refusal(f"was saved only as the name {function.name!r}, which is not in custom_objects")
+        raise Refusal(
+            f"was saved only as the name {function.name!r}, which is not in custom_objects"
+        )
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -151,7 +155,7 @@ def _execute(code: Marshalled, era: Era, custom: Mapping[str, Any]) -> Callable[
         **dict.fromkeys(("tf", "tensorflow"), tf),
         **dict.fromkeys(("K", "backend"), tf_keras.backend),
         **dict.fromkeys(("np", "numpy"), np),
-        **{"keras": keras, "ops": getattr(keras, "ops", None), "math": math},
+        "keras": keras, "ops": getattr(keras, "ops", None), "math": math,
         **custom,
     }
     closure = tuple(CellType(value) for value in plain(code.closure))

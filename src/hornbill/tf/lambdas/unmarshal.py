@@ -115,7 +115,9 @@ class _Reader:
             case "t" | "u" | "a" | "A" | "z" | "Z":
                 return self.take(self.integer(1 if kind in "zZ" else 4)).decode(errors="replace")
             case "(" | ")":
-                return tuple(self.value(depth) for _ in range(self.integer(4 if kind == "(" else 1)))
+                return tuple(
+                    self.value(depth) for _ in range(self.integer(4 if kind == "(" else 1))
+                )
             case ">":
                 # Sets only ever stand on the right of `in`, or seed a set that is refused.
                 return Members(self.value(depth) for _ in range(self.integer()))

@@ -22,7 +22,9 @@ DOUBT = (
     "either"
 )
 
-_LENGTH = re.compile(rb"(?<=[)zZ\xa9\xfa\xda])/|(?<=[(stuaA\xa8\xf3\xf4\xf5\xe1\xc1])/(?=.\0\0)", re.S)
+_LENGTH = re.compile(
+    rb"(?<=[)zZ\xa9\xfa\xda])/|(?<=[(stuaA\xa8\xf3\xf4\xf5\xe1\xc1])/(?=.\0\0)", re.S
+)
 
 
 def is_windows_path(filename: str) -> bool:

@@ -94,7 +94,9 @@ class World:
             if name not in value.members:
                 raise Refusal(f"uses {value.name}.{name}, which has no translation")
             return value.members[name]
-        if any(isinstance(value, kind) and name in _ATTRIBUTES[kind].split() for kind in _ATTRIBUTES):
+        if any(
+            isinstance(value, kind) and name in _ATTRIBUTES[kind].split() for kind in _ATTRIBUTES
+        ):
             return getattr(value, name)
         match value, name:
             case int() | None, "value":  # a size was a Dimension in TensorFlow 1
