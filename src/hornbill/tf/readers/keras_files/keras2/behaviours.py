@@ -20,6 +20,19 @@ class RepeatsOverPadding(_Layer):
         self.forward_layer.zero_output_for_mask = self.backward_layer.zero_output_for_mask = False
 
 
+class ZeroAfterPadding(_Layer):
+    """A Bidirectional of TensorFlow 1.13, whose last output is 0 if its last step is masked.
+
+    Its files have the version of later ones, but only it left this setting on the wrapped layer.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if getattr(self.layer, "zero_output_for_mask", False):
+            self.forward_layer.zero_output_for_mask = True
+            self.backward_layer.zero_output_for_mask = True
+
+
 class StateOverPadding(_Layer):
     """A recurrent layer that outputs its first state on masked steps, and not its last output.
 

@@ -86,6 +86,7 @@ _EDITS: list[tuple[str, _When, _Edit]] = [
 _BEHAVIOURS: list[tuple[str, _When, type]] = [
     # Masks
     ("Bidirectional", _before(keras=_NEVER, tf=_TF_1_13), behaviours.RepeatsOverPadding),
+    ("Bidirectional", _before(tf=_TF_2_0), behaviours.ZeroAfterPadding),
     (
         "RNN SimpleRNN GRU LSTM",
         _on_tensorflow(_before(keras=(2, 2, 5), tf=_TF_1_13)),
