@@ -163,3 +163,8 @@ def test_a_vocabulary_that_came_from_a_path_is_read_from_the_model(generation, t
     zipped(path, {name.replace("/", "\\"): data for name, data in members(path).items()})
     (answer,) = trace(opened(path))[0](np.array([[b"dog"], [b"eel"]], object)).values()
     assert answer.numpy().tolist() == [[2], [0]]
+
+
+def test_a_lambda_that_serves_as_an_activation_is_translated(tmp_path):
+    model = mlp(keras, keras.layers.Activation(lambda x: x * 2.0 - 1.0))
+    assert_close(opened(saved(model, tmp_path / "m.keras"))(X), model(X))

@@ -72,7 +72,8 @@ class _Vetter:
             return self._function(str(value.get("config")), value.get("module"))
         if name == "__lambda__":
             era, key = self._saved.era, f"function_{len(self.objects)}"
-            self.objects[key] = lambdas.function(value, era, layer, self._custom, self._trust)
+            code = value["config"].get("value", value)  # only a Lambda layer names the parts
+            self.objects[key] = lambdas.function(code, era, layer, self._custom, self._trust)
             return _reference(key)
         if name == "__typespec__" and not self._trust:
             raise safety.refusal(f"the layer {layer!r} names the module {value.get('module')!r}")

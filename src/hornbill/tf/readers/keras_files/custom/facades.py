@@ -70,7 +70,7 @@ class _Keras2Backend:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(importlib.import_module("tf_keras.backend"), name)
+        return getattr(importlib.import_module("tf_keras.src.backend"), name)
 
 
 def keras(generation: Any) -> Facade:
