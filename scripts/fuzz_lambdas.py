@@ -1,6 +1,6 @@
 """Fuzzes the reader and decoder of Lambda code, which may answer or refuse but nothing else.
 
-usage: python scripts/fuzz_lambdas.py CORPUS_FOLDER -max_total_time=600 -rss_limit_mb=1024 -timeout=10
+usage: python scripts/fuzz_lambdas.py FOLDER -max_total_time=600 -rss_limit_mb=1024 -timeout=10
 It needs atheris and NumPy, and seeds the folder with real code from every Python.
 """
 

@@ -72,11 +72,9 @@ _OUTCOMES = (2, 10, 8, 7, 4, 12)  # from 3.12, the low bits say again which comp
 _BOUNDS = [[_NONE, _NONE], [_NONE], [_NONE, _SWAP], []]  # what Python 2's SLICE+n leaves out
 _FUNCTION_PARTS = {8: "closure", 16: "annotations", 4: "annotations", 2: "named", 1: "defaults"}
 
+_IDLE = "NOP RESUME PRECALL NOT_TAKEN COPY_FREE_VARS GEN_START SETUP_LOOP POP_BLOCK PRINT_NEWLINE"
 _FIXED: dict[str, Steps] = {
-    **{
-        name: []
-        for name in ["NOP", "RESUME", "PRECALL", "NOT_TAKEN", "COPY_FREE_VARS", "GEN_START", "SETUP_LOOP", "POP_BLOCK", "PRINT_NEWLINE"]
-    },
+    **{name: [] for name in _IDLE.split()},
     **{
         f"{prefix}_{name}": [_apply("binary", 2, op, prefix == "INPLACE")]
         for name, op in {**_OPERATORS, "DIVIDE": "div"}.items()
@@ -249,7 +247,8 @@ class _Decoder:
             case "STORE_DEREF":
                 return [Instruction("load", self.first_cell + n), _apply("fill", 2), _POP]
             case "LOAD_GLOBAL" if version >= (3, 11):
-                return [_apply("global", 0, _pick(names, n >> 1)), *[_const(NULL)] * (n & 1)]
+                load, padding = _apply("global", 0, _pick(names, n >> 1)), [_const(NULL)] * (n & 1)
+                return [load, *padding] if version >= (3, 13) else [*padding, load]
             case "LOAD_GLOBAL":
                 return [_apply("global", 0, _pick(names, n))]
             case "LOAD_ATTR" if version >= (3, 12):
@@ -292,7 +291,7 @@ class _Decoder:
                 return _pick(_COMPARE[8:10], n)
             case "CALL_INTRINSIC_1" if n in (5, 6):
                 return _FIXED["UNARY_POSITIVE" if n == 5 else "LIST_TO_TUPLE"]
-            case "BUILD_TUPLE" | "BUILD_LIST" | "BUILD_SLICE" | "BUILD_STRING":
+            case "BUILD_TUPLE" | "BUILD_LIST" | "BUILD_SET" | "BUILD_SLICE" | "BUILD_STRING":
                 return [_apply(name.removeprefix("BUILD_").lower(), n)]
             case "BUILD_MAP" if version < (3, 5):  # the argument only reserves room
                 return [_apply("dict", 0)]

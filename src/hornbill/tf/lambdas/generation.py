@@ -1,4 +1,4 @@
-"""Which TensorFlow a function was written for. The file gives only the versions of Keras and Python."""
+"""Which TensorFlow a function was written for. The file dates only Keras and Python."""
 
 import inspect
 from collections.abc import Callable

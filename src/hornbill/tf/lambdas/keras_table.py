@@ -16,14 +16,14 @@ from hornbill.tf.lambdas.world import Namespace
 K = tf_keras.backend
 
 _BACKEND = """abs all any arange argmax argmin batch_dot batch_flatten bias_add binary_crossentropy
-    cast cast_to_floatx categorical_crossentropy clip concatenate constant cos ctc_batch_cost cumprod
-    cumsum dot dropout dtype elu epsilon equal exp flatten floatx gather greater greater_equal
-    hard_sigmoid identity in_top_k int_shape l2_normalize less less_equal log logsumexp map_fn max
-    maximum mean min minimum ndim not_equal one_hot ones_like permute_dimensions pow prod
-    random_bernoulli random_binomial random_normal random_uniform relu repeat reshape resize_volumes
-    reverse round shape sigmoid sign sin softmax softplus softsign sparse_categorical_crossentropy
-    sqrt square squeeze stack std stop_gradient sum switch tanh tile transpose truncated_normal var
-    zeros_like"""
+    cast cast_to_floatx categorical_crossentropy clip concatenate constant cos ctc_batch_cost
+    cumprod cumsum dot dropout dtype elu epsilon equal exp flatten floatx gather greater
+    greater_equal hard_sigmoid identity in_top_k int_shape l2_normalize less less_equal log
+    logsumexp map_fn max maximum mean min minimum ndim not_equal one_hot ones_like
+    permute_dimensions pow prod random_bernoulli random_binomial random_normal random_uniform relu
+    repeat reshape resize_volumes reverse round shape sigmoid sign sin softmax softplus softsign
+    sparse_categorical_crossentropy sqrt square squeeze stack std stop_gradient sum switch tanh tile
+    transpose truncated_normal var zeros_like"""
 # Keras 1 gave these other parameters, and Theano flips kernels.
 _BACKEND_2 = (
     "conv1d conv2d conv3d depthwise_conv2d pool2d pool3d spatial_2d_padding temporal_padding"
@@ -33,8 +33,8 @@ _ACTIVATIONS = "elu exponential gelu linear relu selu sigmoid softmax softplus s
 _APPLICATIONS = """densenet efficientnet efficientnet_v2 imagenet_utils inception_resnet_v2
     inception_v3 mobilenet mobilenet_v2 mobilenet_v3 nasnet resnet resnet50 resnet_v2 vgg16 vgg19
     xception"""
-_OPS = """abs absolute add all amax amin any append arange arccos arcsin arctan arctan2 argmax argmin
-    argsort array average average_pool broadcast_to cast ceil clip concatenate cond conv
+_OPS = """abs absolute add all amax amin any append arange arccos arcsin arctan arctan2 argmax
+    argmin argsort array average average_pool broadcast_to cast ceil clip concatenate cond conv
     convert_to_tensor cos cosh count_nonzero cross cumprod cumsum diag diagonal diff divide
     divide_no_nan dot einsum elu equal erf exp expand_dims expm1 eye flip floor floor_divide full
     full_like gelu greater greater_equal hard_sigmoid hard_silu hard_swish hstack isfinite isinf

@@ -9,6 +9,7 @@ import numpy as np
 
 from hornbill.tf.lambdas import limits, numeric
 from hornbill.tf.lambdas.program import NULL, Program, Refusal
+from hornbill.tf.lambdas.unmarshal import Members
 from hornbill.tf.lambdas.world import World, check_template
 
 
@@ -19,7 +20,7 @@ class Cell:
 
 @dataclass(eq=False, repr=False)
 class Function:
-    """Callable, so that `map`, `sorted` or `tf.map_fn` can take it. It spends its machine's steps."""
+    """Callable, so that `map` or `tf.map_fn` can take it. It spends its machine's steps."""
 
     machine: "Machine"
     program: Program
@@ -159,6 +160,9 @@ class Machine:
     def _call_pairs(self, count: int, pairs: int, star: bool, stars: bool, *values: Any) -> Any:
         """A call before Python 3.6: values, then names paired with values, then what is spread."""
         end = 1 + count + 2 * pairs
+        if star and pairs and not isinstance(values[1 + count], str):  # 3.5 puts the spread first
+            first, early, *rest = values[: 1 + count], *values[1 + count :]
+            values = (*first, *rest[: 2 * pairs], early, *rest[2 * pairs :])
         spread = self.world.collect(values[end]) if star else ()
         named = {**_dict(*values[1 + count : end]), **(values[-1] if stars else {})}
         return self._call([*values[: 1 + count], *spread], named)
@@ -201,6 +205,7 @@ class Machine:
             "iterate": world.iterate,
             "tuple": lambda *values: values,
             "list": lambda *values: list(values),
+            "set": lambda *values: Members(dict.fromkeys(values)),
             "slice": slice,
             "dict": _dict,
             "keyed": lambda *values: dict(zip(values[-1], values[:-1], strict=True)),

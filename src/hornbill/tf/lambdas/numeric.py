@@ -152,7 +152,11 @@ MATH_2 = {**MATH, "floor": lambda x: float(math.floor(x)), "ceil": lambda x: flo
 NUMPY = {
     **members(np, "pi e inf nan newaxis finfo iinfo float16 float32 float64 int8 int16 int32"),
     **members(np, "int64 uint8 bool_"),
-    "float": float, "int": int, "bool": bool, "Inf": np.inf, "infty": np.inf,
+    "float": float,
+    "int": int,
+    "bool": bool,
+    "Inf": np.inf,
+    "infty": np.inf,
     **{
         name: _on_array(function)
         for name, function in members(

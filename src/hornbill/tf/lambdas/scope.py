@@ -33,10 +33,7 @@ _ATTRIBUTES = {
 
 @cache
 def _modules(era: Era, age: int | None) -> dict[str, Namespace]:
-    def tensorflow(age: int | None) -> dict[str, Any]:
-        return dict(tensorflow_members(age))
-
-    root, v1, v2 = (Namespace("tf", tensorflow(n)) for n in (age, 1, 2))
+    root, v1, v2 = (Namespace("tf", dict(tensorflow_members(n))) for n in (age, 1, 2))
     keras = Namespace("keras", keras_members(era, age, root))
     shared = {
         "keras": keras,
@@ -89,12 +86,12 @@ class Scope(World):
 
     def iterate(self, value: Any) -> Iterator[Any]:
         if isinstance(value, tf.TensorShape):
-            return iter(value.as_list())
+            return super().iterate(value.as_list())
         if not isinstance(value, tf.Tensor):
             return super().iterate(value)
         if not value.shape.rank or value.shape[0] is None:
             raise Refusal("loops over a tensor of unknown length")
-        return iter(unstack(value))
+        return super().iterate(unstack(value))
 
     def tensor_operator(self, name: str, a: Any, b: Any) -> Any:
         if name in ("eq", "ne"):

@@ -12,16 +12,16 @@ from hornbill.tf.lambdas.world import Namespace
 
 v1 = tf.compat.v1
 
-_MATH = """abs accumulate_n acos acosh add add_n angle argmax argmin asin asinh atan atan2 atanh ceil
-    conj cos cosh count_nonzero cumprod cumsum digamma div div_no_nan divide divide_no_nan equal erf
-    erfc exp expm1 floor floor_div floordiv floormod greater greater_equal imag is_finite is_inf
-    is_nan l2_normalize less less_equal lgamma log log1p log_sigmoid log_softmax logical_and
+_MATH = """abs accumulate_n acos acosh add add_n angle argmax argmin asin asinh atan atan2 atanh
+    ceil conj cos cosh count_nonzero cumprod cumsum digamma div div_no_nan divide divide_no_nan
+    equal erf erfc exp expm1 floor floor_div floordiv floormod greater greater_equal imag is_finite
+    is_inf is_nan l2_normalize less less_equal lgamma log log1p log_sigmoid log_softmax logical_and
     logical_not logical_or logical_xor maximum minimum mod multiply multiply_no_nan negative
     not_equal pow real realdiv reciprocal reduce_all reduce_any reduce_euclidean_norm
     reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod reduce_std reduce_sum
-    reduce_variance rint round rsqrt scalar_mul segment_max segment_mean segment_sum sigmoid sign sin
-    sinh softmax softplus softsign sqrt square squared_difference subtract tan tanh top_k truediv
-    unsorted_segment_mean unsorted_segment_sum xlogy"""
+    reduce_variance rint round rsqrt scalar_mul segment_max segment_mean segment_sum sigmoid sign
+    sin sinh softmax softplus softsign sqrt square squared_difference subtract tan tanh top_k
+    truediv unsorted_segment_mean unsorted_segment_sum xlogy"""
 _FOURIER = "fft fft2d fft3d ifft ifft2d ifft3d rfft rfft2d irfft irfft2d"
 _CONSTANTS = """bool bfloat16 complex64 complex128 double float16 float32 float64 half int8 int16
     int32 int64 string uint8 uint16 newaxis"""

@@ -155,7 +155,9 @@ def _execute(code: Marshalled, era: Era, custom: Mapping[str, Any]) -> Callable[
         **dict.fromkeys(("tf", "tensorflow"), tf),
         **dict.fromkeys(("K", "backend"), tf_keras.backend),
         **dict.fromkeys(("np", "numpy"), np),
-        "keras": keras, "ops": getattr(keras, "ops", None), "math": math,
+        "keras": keras,
+        "ops": getattr(keras, "ops", None),
+        "math": math,
         **custom,
     }
     closure = tuple(CellType(value) for value in plain(code.closure))

@@ -31,10 +31,9 @@ def is_windows_path(filename: str) -> bool:
     return bool(re.match(r"[A-Za-z]:/|//", filename))
 
 
-def originals(data: bytes, places: list[int] | None = None) -> Iterator[bytes]:
+def originals(data: bytes) -> Iterator[bytes]:
     """Everything that could have become `data`, which itself comes first."""
-    if places is None:
-        places = [at for at, byte in enumerate(data) if byte == SLASH]
+    places = [at for at, byte in enumerate(data) if byte == SLASH]
     if len(places) > MAX_DOUBTS:
         raise Refusal(DOUBT.format("many of its bytes"))
     for choice in product((SLASH, BACKSLASH), repeat=len(places)):
@@ -64,7 +63,7 @@ def with_lengths_restored(data: bytes) -> Iterator[bytes]:
 
 
 def constant(value: Any, certain: bool) -> Any:
-    """The constant that the author wrote. `certain` is whether Windows is known to be the source."""
+    """The constant that the author wrote. `certain` is whether it came from Windows."""
     if isinstance(value, tuple):
         items = (constant(item, certain) for item in value)
         return Members(items) if isinstance(value, Members) else tuple(items)
@@ -79,16 +78,13 @@ def constant(value: Any, certain: bool) -> Any:
 
 def _float(value: float, certain: bool) -> float:
     packed = struct.pack("<d", value)
-    # The three lowest bytes lie beyond the precision of float32.
-    places = [at for at in range(3, 8) if packed[at] == SLASH]
-    if not places:
+    if SLASH not in packed:
         return value
-    low = [at for at in range(3) if packed[at] == SLASH]
-    readings = [struct.unpack("<d", data)[0] for data in originals(packed, (places + low)[:5])]
+    readings = [struct.unpack("<d", data)[0] for data in originals(packed)]
     # People write short numbers, and changing a byte of one makes it long.
     best, second = sorted(readings, key=lambda reading: len(repr(reading)))[:2]
     if len(repr(second)) - len(repr(best)) >= 8:
         return float(best)
-    if certain:
+    if certain and SLASH in packed[3:]:  # the lower bytes lie beyond the precision of float32
         raise Refusal(DOUBT.format(f"a byte of the number {value}"))
     return value
