@@ -133,3 +133,39 @@ def test_it_works_under_time_distributed(library):
     )
     inputs = library.Input((2, 8))
     np.testing.assert_allclose(tf.function(library.Model(inputs, layer(inputs)))(X), X[..., :3])
+
+
+def test_a_layer_named_lambda_is_replaced_under_a_name_that_python_allows():
+    with pytest.raises(ModelError, match=r"def lambda_\(x\)"):
+        lambdas.function("4wEA", Era.of("2.4.0"), "lambda", {}, False)
+    assert lambdas.function("4wEA", Era.of("2.4.0"), "lambda", {"lambda_": abs}, False)(-2) == 2
+
+
+@pytest.mark.parametrize(
+    ("version", "source", "expected"),
+    [
+        ("2.2.4", "tf.reduce_sum(x, 1, keep_dims=True)", X.sum(1, keepdims=True)),
+        ("2.2.4", "x * x.shape[2].value * x.get_shape().as_list()[1]", X * 16),
+        ("1.2.2", "tf.concat(2, tf.split(1, 2, x))", X.reshape(3, 1, 16)),
+        ("2.2.4", "K.tf.nn.relu(K.std(x, axis=-1))", X.std(-1)),
+        ("2.2.4", "K.in_train_phase(K.dropout(x, 0.5), x)", X),
+        ("2.2.4", "K.repeat_elements(x, 2, 1) + K.zeros((8,))", X.repeat(2, 1)),
+        ("2.4.0", "tf.map_fn(lambda row: row * 2, x)", X * 2),
+        ("2.4.0", "tf.nn.top_k(x, k=1).values", X.max(-1, keepdims=True)),
+        ("2.4.0", "tf.where(x > 0, x, 0.0) + sum(tf.unstack(x * 0, axis=0))", X.clip(0)),
+        ("2.4.0", "tf.keras.applications.xception.preprocess_input(x)", X / 127.5 - 1),
+        ("3.5.0", "ops.mean(keras.ops.split(x, 2, axis=2)[0], axis=1)", X[..., :4].mean(1)),
+    ],
+)
+def test_operations_take_the_arguments_of_their_time(version, source, expected):
+    code = compile(f"lambda x: {source}", "train.py", "eval").co_consts[0]
+    translated = lambdas.function(marshal.dumps(code), Era.of(version), "a", {}, False)
+    answer = tf.function(lambda x: translated(x))(X)
+    np.testing.assert_allclose(answer, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_a_function_saved_by_name_is_found_in_the_table():
+    config = {"module": "keras.src.ops.numpy", "class_name": "function", "config": "square"}
+    np.testing.assert_allclose(lambdas.function(config, Era.of("3.5.0"), "a", {}, False)(X), X * X)
+    with pytest.raises(ModelError, match="only as the name 'square'"):
+        lambdas.function({**config, "module": "builtins"}, Era.of("3.5.0"), "a", {}, False)

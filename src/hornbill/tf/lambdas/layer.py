@@ -104,7 +104,12 @@ def layer_class(keras: Any, era: Era, custom: Mapping[str, Any], trust: bool) ->
 
         def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
             """In every era a mask ends here, unless the layer has a function for it."""
-            return None if self._held.mask is None else self._held.mask(inputs, mask)
+            function = self._held.mask
+            if function is None:
+                return None
+            if hasattr(keras, "ops"):  # Keras 3 passes its own symbols here, and not tensors
+                function = type("Mask", (keras.Operation,), {"call": staticmethod(function)})()
+            return function(inputs, mask)
 
         def get_config(self) -> dict[str, Any]:
             return {**self._held.config, "name": self.name}

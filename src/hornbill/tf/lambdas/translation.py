@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import keyword
 import marshal
 import math
 import re
@@ -130,7 +131,8 @@ class Translation:
 
 
 def _identifier(name: str) -> str:
-    return re.sub(r"\W|^(?=\d)", "_", name)
+    """A name that `def` takes. The first Lambda of a tf.keras model is called "lambda"."""
+    return re.sub(r"\W|^(?=\d)", "_", name) + "_" * keyword.iskeyword(name)
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[str, ...]:
