@@ -28,8 +28,7 @@ test-slow: $(READY)
 # Other people's models, with the answers of their own libraries. They are not in this repository.
 CORPUS ?= ../shared/corpus
 test-corpus: $(READY)
-	if [ -d $(CORPUS) ]; then cache=$$(mktemp -d); trap 'rm -rf $$cache' EXIT; \
-		HORNBILL_CACHE=$$cache $(BIN)/python $(CORPUS)/check.py $(ARGS); fi
+	$(BIN)/python scripts/check_corpus.py $(CORPUS)
 
 test-install: $(READY)
 	$(BIN)/python scripts/check_install.py

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,6 +45,8 @@ class Recipe:
         parts = [self.found.path, self.found.weights, *self.options.bundled().values()]
         with _readable():
             contents = [_content(part) if isinstance(part, Path) else part for part in parts]
+            if isinstance(code := self.options.custom_objects, Path):
+                contents.append(_content(code, _with_imports(code)))
         return hashlib.sha256(repr(contents).encode()).digest()
 
 
@@ -66,6 +69,16 @@ def _content(path: Path, files: list[Path] | None = None) -> bytes:
             digest.update(bytes(file).removeprefix(bytes(path)).removeprefix(bytes(path.parent)))
             digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.digest()
+
+
+def _with_imports(script: Path) -> list[Path]:
+    """A script, and the modules beside it that it may import: any whose name is a word in it."""
+    files = [script]
+    for file in files:
+        for word in sorted(set(re.findall(r"\w{1,99}", file.read_text("latin-1"), re.ASCII))):
+            near = [script.with_name(f"{word}.py"), *sorted(script.with_name(word).glob("*.py"))]
+            files += [path for path in near if path.is_file() and path not in files]
+    return files
 
 
 @cache

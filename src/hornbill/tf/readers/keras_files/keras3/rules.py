@@ -25,16 +25,14 @@ def apply(entry: Config, cls: Any, era: Era) -> None:
             config["name"] = entry["name"]  # early releases left it out, and outputs go by it
         _move_constants(cls, config, nodes)
     elif era.keras < (3, 16):
-        _forget_default_training(cls, nodes)
+        _forget_training(nodes)
 
 
-def _forget_default_training(cls: Any, nodes: list[Config]) -> None:
-    """RandomFlip and its kin default to `training=True`, which was saved as if the author had
-    asked for it, and which `predict` then overrode."""
-    training = inspect.signature(cls.call).parameters.get("training")
-    if training and training.default is True:
-        for node in nodes:
-            node["kwargs"].pop("training", None)
+def _forget_training(nodes: list[Config]) -> None:
+    """`predict` overrode `training=True` at a call site, which RandomFlip and its kin all save."""
+    for node in nodes:
+        if node["kwargs"].get("training") is True:
+            node["kwargs"]["training"] = False
 
 
 def _move_constants(cls: Any, config: Config, nodes: list[Config]) -> None:
