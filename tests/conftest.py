@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import pytest
 from filelock import FileLock
 
 from hornbill import telemetry
+from tests.support import wait_until
 
 telemetry.switch_off()
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -31,3 +33,25 @@ def zoo():
         if not (folder / "done").exists():
             subprocess.run([sys.executable, Path(__file__).with_name("zoo.py"), folder], check=True)
     return folder
+
+
+@pytest.fixture
+def redis(tmp_path):
+    """The URL of an empty Redis server of the test's own."""
+    if not shutil.which("redis-server"):
+        pytest.skip("needs redis-server: apt-get install redis-server")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+
+    def listening():
+        assert server.poll() is None, "redis-server did not start"
+        with socket.socket() as client:
+            return client.connect_ex(address) == 0
+
+    command = ["redis-server", "--bind", address[0], "--port", str(address[1]), "--save", ""]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as server:
+        try:
+            wait_until(listening)
+            yield f"redis://{address[0]}:{address[1]}/0"
+        finally:
+            server.kill()
