@@ -30,6 +30,8 @@ class Facts:
     stateful: bool = False
     """Some signature of the model assigns variables, so there must be exactly one instance."""
     random: bool = False
+    provable: bool = False
+    """Its probes can tell a right engine from a wrong one."""
     unconverted: str | None = None
     """Why there is no ONNX graph."""
 

@@ -1,6 +1,7 @@
 """The options of `load`. Each is also a flag of every command, made from the fields below."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -70,6 +71,13 @@ def _switch(name: str, value: object) -> bool:
     return value
 
 
+def _device(name: str, value: object) -> str:
+    match = re.fullmatch(r"/?(?:device:)?(?:cpu(?::0)?|(gpu|cuda)(?::(\d+))?)", str(value).lower())
+    if not match:
+        raise OptionError(f"{name} must be cpu, gpu, or gpu:N as in gpu:1; got {value!r:.80}.")
+    return f"gpu:{int(match[2] or 0)}" if match[1] else "cpu"
+
+
 def _one_of(*choices: str) -> Callable[[str, object], object]:
     def check(name: str, value: object) -> object:
         if value not in choices:
@@ -104,6 +112,10 @@ class Options:
         check=_one_of("auto", *ENGINES),
         bundled=False,
     )
+    device: str = _option("cpu", "cpu, or gpu:N for that GPU alone", check=_device)
+    gpu_memory_mb: int | None = _option(
+        None, "the most GPU memory to take (it grows on demand)", int, _count, bundled=False
+    )
     threads: int | None = _option(
         None,
         "the most CPU threads for one call (the cores that this process may use)",
@@ -120,6 +132,8 @@ class Options:
             value, check = getattr(self, option.name), option.metadata["check"]
             if check and value is not option.default:
                 object.__setattr__(self, option.name, check(option.name, value))
+        if self.gpu_memory_mb and self.device == "cpu":
+            raise OptionError('gpu_memory_mb caps a GPU, but device is cpu. Add device="gpu".')
 
     def bundled(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["bundled"]}

@@ -1,6 +1,7 @@
 """The reference, which can run anything: TensorFlow, or LiteRT for `.tflite`, in a worker."""
 
 from hornbill.bundle import Bundle
+from hornbill.gpu import Gpu
 from hornbill.signature import Arrays
 from hornbill.worker import Worker, WorkerLost
 
@@ -8,10 +9,19 @@ from hornbill.worker import Worker, WorkerLost
 class Reference:
     """One instance of a bundle, shared with forks and unpickled copies. It starts on first use."""
 
-    def __init__(self, bundle: Bundle, threads: int) -> None:
+    def __init__(
+        self, bundle: Bundle, threads: int, gpu: Gpu | None = None, xla: bool = False
+    ) -> None:
         stateful = any(facts.stateful for facts in bundle.manifest.facts.values())
         home = "hornbill.engines.litert" if bundle.is_lite else "hornbill.tf.reference"
-        self._worker = Worker(f"{home}:Reference", bundle.folder, threads, restart=not stateful)
+        self._worker = Worker(
+            f"{home}:Reference",
+            bundle.folder,
+            threads,
+            *((gpu, xla) if gpu or xla else ()),
+            environment=gpu.environment() if gpu else None,
+            restart=not stateful,
+        )
 
     def start(self) -> None:
         """Load the model now, and keep the worker alive for as long as this process wants it."""

@@ -14,9 +14,11 @@ from threading import Thread
 
 from hornbill.archives import unpacked
 from hornbill.bundle import Bundle
-from hornbill.errors import EngineError, ModelError
+from hornbill.errors import EngineError, ModelError, OptionError
+from hornbill.gpu import Gpu
 from hornbill.rows import fixed_rows, in_chunks
 from hornbill.runtime import cache
+from hornbill.runtime.gpu_race import race_tensorflow
 from hornbill.runtime.plan import REFERENCE, Trial, save_trials
 from hornbill.runtime.progress import progress
 from hornbill.runtime.race import Run, race, timed
@@ -67,18 +69,24 @@ class Builder:
             bundle, threads = Bundle(entry / "bundle"), self._recipe.threads
             source = unpacked(self._recipe.found, entry / "unpacked", self._recipe.options.trust)
             target, engines = _LITE if source.kind is Kind.TFLITE else _TENSORFLOW
+            if gpu := self._recipe.gpu:
+                _require(gpu, source)
             with Worker(target, bundle.folder, threads) as bundler:
                 self._write_bundle(bundler, source, bundle)
                 shutil.rmtree(entry / "unpacked", ignore_errors=True)
                 self._say("timing the reference")
                 names = list(bundle.manifest.signatures)
-                last = {name: _reference_trial(bundler, bundle, name) for name in names}
+                last = {name: [_reference_trial(bundler, bundle, name)] for name in names}
             trials: dict[str, list[Trial]] = {name: [] for name in names}
             for engine in engines:
                 self._say(f"verifying and timing {engine}")
                 for name in names:
-                    trials[name] += race(bundle, entry, name, engine, threads)
-            save_trials(entry, {name: [*trials[name], last[name]] for name in names})
+                    out = [Trial(engine, out="it runs on the CPU only")]
+                    trials[name] += out if gpu else race(bundle, entry, name, engine, threads)
+            if gpu:
+                self._say("verifying and timing TensorFlow and XLA on the GPU")
+                last = race_tensorflow(bundle, threads, gpu)
+            save_trials(entry, {name: trials[name] + last[name] for name in names})
 
     def _write_bundle(self, bundler: Worker, source: Source, bundle: Bundle) -> None:
         self._say("reading it")
@@ -103,6 +111,14 @@ class Builder:
 
     def _say(self, stage: str) -> None:
         cache.stage_file(self._root, self._recipe.key).write_text(stage)
+
+
+def _require(gpu: Gpu, source: Source) -> None:
+    """Asked first, so that nobody waits for a conversion to hear it."""
+    if source.kind is Kind.TFLITE:
+        raise OptionError('A .tflite file runs on the CPU only. Use device="cpu".')
+    with Worker("hornbill.tf.devices:Devices", gpu, environment=gpu.environment()) as worker:
+        worker.call("require")
 
 
 def _reference_trial(bundler: Worker, bundle: Bundle, name: str) -> Trial:

@@ -54,7 +54,7 @@ class LiteBundler:
             why = "strings are left to the reference"
         elif findings.probes:
             save_probes(self._bundle.probes_path(name), findings.probes)
-        facts = Facts(random=findings.random, unconverted=why)
+        facts = Facts(random=findings.random, provable=not why, unconverted=why)
         return replace(signature, rowwise=findings.rowwise), facts
 
     def run(self, name: str, feed: Arrays) -> Arrays:

@@ -14,7 +14,7 @@ from hornbill.errors import HornbillError, InputError, ModelError, OptionError
 from hornbill.forks import PerProcess
 from hornbill.options import Options
 from hornbill.runtime.instance import Instance, obtain
-from hornbill.runtime.plan import Report, make_report
+from hornbill.runtime.plan import XLA, Report, make_report
 from hornbill.runtime.recipe import Recipe
 from hornbill.signature import Arrays, Signature
 
@@ -69,7 +69,8 @@ class Model:
         self.report = make_report(bundle, entry, recipe.options.engine, self._default)
         first = self._default or next(iter(self.signatures))
         self.engine = self.report.plans[first].engine
-        self._reference = Reference(bundle, recipe.threads)
+        xla = self.report.plans[first].single.variant == XLA
+        self._reference = Reference(bundle, recipe.threads, recipe.gpu, xla)
         self._attach()
         self._instance().runner(first)
 

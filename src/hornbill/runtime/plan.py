@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from hornbill.engines import STATIC
 from hornbill.errors import ModelError
 from hornbill.signature import Signature
 
-REFERENCE = "reference"
+# The variants that run in the reference's worker.
+REFERENCE, XLA = "reference", "xla"
 # A second variant of a model costs memory, so it must be this much quicker to be kept.
 _WORTH_A_COPY = 1.15
 # One run of an engine aims to take at most this long, which bounds its memory and its latency.
@@ -32,6 +34,8 @@ class Trial:
     """Per row, in a batch."""
     out: str | None = None
     """Why it may not be used."""
+    caveat: str | None = None
+    """What would have ruled it out, were it not the last resort."""
 
     @property
     def static(self) -> bool:
@@ -39,7 +43,7 @@ class Trial:
 
     @property
     def is_reference(self) -> bool:
-        return self.variant == REFERENCE
+        return self.variant in (REFERENCE, XLA)
 
     def folder(self, number: int) -> Path:
         """Where its files for the bundle's Nth signature are, within a cache entry."""
@@ -80,7 +84,7 @@ def choose(trials: list[Trial], engine: str) -> tuple[Trial, Trial] | None:
     passed = [trial for trial in trials if not trial.out and engine in ("auto", trial.engine)]
     if not passed:
         return None
-    single = min(passed, key=lambda trial: trial.seconds or 0)
+    single = min(passed, key=lambda trial: trial.seconds or inf)
     if single.is_reference:
         return single, single
     siblings = [t for t in passed if t.engine == single.engine and not t.is_reference]
@@ -106,6 +110,8 @@ def make_report(bundle: Bundle, entry: Path, engine: str, default: str | None) -
             )
         single, batch = chosen or (trials[-1], trials[-1])
         notes = _notes(manifest.signatures[name], manifest.facts[name])
+        if single.caveat:
+            notes.append(f"On the GPU, {single.caveat}.")
         plans[name] = Plan(single, batch, trials, notes)
     return Report(manifest.format, manifest.written_by, manifest.signature_defs, plans)
 

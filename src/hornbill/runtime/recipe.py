@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from hornbill.errors import ModelError
+from hornbill.gpu import Gpu
 from hornbill.options import Options
 from hornbill.runtime.machine import processor, usable_cores
 from hornbill.sources import companions, identify
@@ -23,6 +24,7 @@ class Recipe:
     def __init__(self, source: Path, options: Options) -> None:
         self.source, self.options = source, options
         self.threads = options.threads or usable_cores()
+        self.gpu = Gpu.named(options.device, options.gpu_memory_mb)
         with _readable():
             self.found = identify(source)
         self._digest = self._read()

@@ -69,7 +69,8 @@ class Bundler:
         why = why or findings.doubt
         if frozen and not why:
             why = self._convert(name, frozen)
-        return signature, Facts(random=findings.random, unconverted=why)
+        provable = not (findings.doubt or signature.has_strings)
+        return signature, Facts(random=findings.random, provable=provable, unconverted=why)
 
     def run(self, name: str, feed: Arrays) -> Arrays:
         return self._reference.run(name, feed)

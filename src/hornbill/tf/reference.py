@@ -11,8 +11,10 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
 from hornbill.errors import EngineError, InputError, ModelError
+from hornbill.gpu import Gpu
 from hornbill.signature import Array, Arrays
 from hornbill.tf import meta_graph, registry
+from hornbill.tf.devices import Devices, session_config
 from hornbill.tf.graph import in_full
 
 tf1 = tf.compat.v1
@@ -29,15 +31,14 @@ _REFUSALS = (
 class Reference:
     """The answers that every other engine is held to. `run` is safe from any thread."""
 
-    def __init__(self, folder: Path, threads: int = 0) -> None:
-        config = tf1.ConfigProto(
-            intra_op_parallelism_threads=threads,
-            inter_op_parallelism_threads=threads,
-            allow_soft_placement=True,
-        )
+    def __init__(
+        self, folder: Path, threads: int = 0, gpu: Gpu | None = None, xla: bool = False
+    ) -> None:
+        if gpu:
+            Devices(gpu).require()
         self.meta_graph = meta_graph.read(folder)
         registry.require(self.meta_graph.graph_def)
-        self.session = tf1.Session(graph=tf.Graph(), config=config)
+        self.session = tf1.Session(graph=tf.Graph(), config=session_config(threads, gpu, xla))
         try:
             self._load(folder)
         except (tf.errors.OpError, ValueError) as error:
