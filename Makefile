@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install demo test test-slow test-install test-corpus lint format bench pins
+.PHONY: install demo test test-slow test-install test-corpus lint format bench protos pins
 
 install: $(READY)
 
@@ -45,6 +45,11 @@ format: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+PROTOS := src/hornbill/protocol/protos
+protos: | $(BIN)/uv
+	$(BIN)/uv tool run --from grpcio-tools python -m grpc_tools.protoc --include_imports \
+		--proto_path $(PROTOS) --descriptor_set_out $(PROTOS)/descriptors.binpb $(PROTOS)/*.proto
 
 # Keeps the pins that still fit; ARGS=--upgrade moves them all.
 pins: | $(BIN)/uv
