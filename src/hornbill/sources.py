@@ -62,7 +62,7 @@ _MAGIC = {
     rb"\x89HDF\r\n": Kind.HDF5,
     rb"(?s).{4}TFL3": Kind.TFLITE,
     rb"(?s)\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|.{257}ustar": Kind.ARCHIVE,
-    rb"""(?s)(\xef\xbb\xbf)?\s*["']?\{.*class_name|(.*\n)?class_name: """: Kind.ARCHITECTURE,
+    rb"""[^\0]*class_name[\\"']*\s*:""": Kind.ARCHITECTURE,
     rb'(?s)\s*\{.*"layers": *\[|(.*\n)?layers:\r?\n-': Kind.ARCHITECTURE,  # Keras 0.3
     rb"\xff\xfe[\"{]\0|\xfe\xff\0[\"{]": Kind.ARCHITECTURE,
 }
