@@ -12,6 +12,7 @@ from hornbill.options import Options
 from hornbill.runtime import cache
 from hornbill.runtime.machine import usable_cores
 from hornbill.runtime.recipe import Recipe
+from tests.cases import Case
 from tests.support import assert_close, is_gone, run_script, wait_until
 
 
@@ -112,3 +113,11 @@ def test_a_missing_file_is_named(tmp_path):
 def test_default_threads_respect_a_container_quota(tmp_path, quota, most):
     (tmp_path / "cpu.max").write_text(quota)
     assert usable_cores(tmp_path) == min(most, len(os.sched_getaffinity(0)))
+
+
+@pytest.mark.slow
+def test_a_loop_with_transposes_in_it_converts():
+    case = Case("tf28-convlstm-h5")
+    with hornbill.load(case.model) as model:
+        assert model.engine != "tensorflow"
+        case.check(model.predict)

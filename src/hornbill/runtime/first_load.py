@@ -27,6 +27,8 @@ from hornbill.sources import Kind, Source
 from hornbill.worker import Worker, WorkerLost
 
 _STEP_SECONDS = 1800
+# Past this the converter counts as hung, and the model stays on TensorFlow.
+_CONVERT_SECONDS, _CONVERT_BYTES_PER_SECOND = 120, 200_000
 # Who makes the bundle, and which engines race for it.
 _TENSORFLOW = "hornbill.tf.bundler:Bundler", ("onnxruntime", "openvino")
 _LITE = "hornbill.runtime.lite_bundler:LiteBundler", ("litert",)
@@ -100,9 +102,11 @@ class Builder:
         self._recipe.check_unchanged()
         self._say("probing and converting it")
         manifest = bundle.manifest
+        size = sum(path.stat().st_size for path in bundle.folder.rglob("*"))
+        patience = _CONVERT_SECONDS + size / _CONVERT_BYTES_PER_SECOND
         for name in manifest.signatures:
             try:
-                signature, facts = bundler.call("study", name, True, timeout=_STEP_SECONDS)
+                signature, facts = bundler.call("study", name, True, timeout=patience)
             except WorkerLost:
                 signature, facts = bundler.call("study", name, False, timeout=_STEP_SECONDS)
                 facts = replace(facts, unconverted="the converter crashed or hung")

@@ -1,6 +1,5 @@
 """Drives tf2onnx, step by step, with our own fusions, guards and lowerings among its steps."""
 
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -53,14 +52,15 @@ _REWRITERS = [
     rewriter.rewrite_generic_loop,
     rewriter.rewrite_cond,
 ]
-_OPTIMIZERS = OrderedDict(
-    identities=optimizer.IdentityOptimizer,
-    transposes=_Transposes,
-    constants=optimizer.ConstFoldOptimizer,
-    loops=optimizer.LoopOptimizer,
-    pools=optimizer.GlobalPoolOptimizer,
-    pairs=optimizer.BackToBackOptimizer,
-)
+_OPTIMIZERS = [
+    optimizer.IdentityOptimizer,
+    _Transposes,
+    optimizer.ConstFoldOptimizer,
+    optimizer.LoopOptimizer,
+    optimizer.GlobalPoolOptimizer,
+    optimizer.BackToBackOptimizer,
+]
+_MOST_ROUNDS = 4
 _WIDE = {TensorProto.DOUBLE: "float64", TensorProto.INT64: "int64", TensorProto.INT32: "int32"}
 
 
@@ -188,7 +188,13 @@ def _optimised(graph: Any) -> onnx.ModelProto:
         if readers and readers <= {"Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU"}:
             kernels[node.output[0]] = node.attr.pop("value").t
             node.type = "Placeholder"
-    graph = optimizer.optimize_graph(graph, catch_errors=False, optimizers=_OPTIMIZERS)
+    for round_ in range(_MOST_ROUNDS):  # tf2onnx's own driver loops for ever if two passes disagree
+        before = graph.dump_node_statistics()
+        for make in _OPTIMIZERS:
+            graph = make().optimize(graph, round_)
+        if graph.dump_node_statistics() == before:
+            break
+    graph.topological_sort(graph.get_nodes())
     model: onnx.ModelProto = graph.make_model("", graph_name="hornbill")
     for index, given in reversed(list(enumerate(model.graph.input))):
         if given.name in kernels:
