@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from hornbill.errors import EngineError, HornbillError, InputError, ModelError, OptionError
 
 if TYPE_CHECKING:
+    from hornbill.live import Live
     from hornbill.runtime import Model, load
     from hornbill.server import asgi
     from hornbill.signature import Signature, TensorSpec
@@ -20,6 +21,7 @@ __all__ = [
     "EngineError",
     "HornbillError",
     "InputError",
+    "Live",
     "Model",
     "ModelError",
     "OptionError",
@@ -31,6 +33,7 @@ __all__ = [
 
 # Imported on first use, so that a worker or `hornbill --help` pays only for what it needs.
 _HOMES = {
+    "Live": "live",
     "Model": "runtime",
     "load": "runtime",
     "asgi": "server",

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 
-from hornbill.runtime import Model
 from hornbill.server.rest import RestApp
-from hornbill.server.service import Servable, Service
+from hornbill.server.service import Predictor, Servable, Service
 
 __all__ = ["asgi"]
 
 
-def asgi(models: Mapping[str, Model]) -> RestApp:
+def asgi(models: Mapping[str, Predictor]) -> RestApp:
     """TensorFlow Serving's REST API as an ASGI app, with each model as version 1 of its name.
 
-    Run it on any ASGI server, or mount it under a prefix of your own app. The models stay yours
-    to close.
+    Run it on any ASGI server, or mount it under a prefix of your own app. Each is a `Model` or a
+    `Live`, and stays yours to close.
     """
     return RestApp(Service(Servable(name, 1, model) for name, model in models.items()))

@@ -3,13 +3,32 @@
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 from hornbill.errors import HornbillError, InputError, OptionError
-from hornbill.runtime import Model
+from hornbill.runtime.plan import Report
+from hornbill.signature import Signature
 
 
 class NotFoundError(HornbillError):
     """No such model or version is served. The message is safe to show to whoever asked."""
+
+
+class Predictor(Protocol):
+    """What the server needs of a model. `Model` and `Live` both have it."""
+
+    @property
+    def signatures(self) -> dict[str, Signature]: ...
+
+    @property
+    def engine(self) -> str: ...
+
+    @property
+    def report(self) -> Report: ...
+
+    def signature(self, name: str | None = None) -> Signature: ...
+
+    async def apredict(self, x: object, signature: str | None = None) -> Any: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +37,7 @@ class Servable:
 
     name: str
     version: int
-    model: Model
+    model: Predictor
 
 
 def check_name(name: str) -> None:

@@ -1,0 +1,149 @@
+"""`Live`: a Keras model that goes on training while it answers."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from hornbill.errors import InputError, ModelError, OptionError
+from hornbill.forks import PerProcess
+from hornbill.runtime import Model, load
+from hornbill.runtime.plan import REFERENCE, Plan, Report, Trial
+from hornbill.signature import Array, Signature
+
+if TYPE_CHECKING:
+    from hornbill.tf.live import Learner
+
+# The process in which a Live has started TensorFlow, whose threads no fork inherits.
+_home: int | None = None
+_ELSEWHERE = (
+    "A Live runs on the TensorFlow of the process that made it, and cannot be used in a fork of "
+    "that process or sent to another. Serve it from one process with threads (gunicorn --workers 1 "
+    "--threads 8, without --preload), or give other processes live.snapshot(), made beforehand."
+)
+
+
+class Live:
+    """Readers see whole, published weights and never wait. One editor at a time changes them.
+
+        live = hornbill.Live(keras_model)
+        with live.edit() as model:
+            model.train_on_batch(x, y)
+        live.predict(x)
+
+    `model` is a Keras 3 or tf_keras model, which is not copied: change it only inside `edit`. It
+    may also be the path of a Keras file of any age, with the options of `load` that open one.
+    """
+
+    engine = "tensorflow"
+
+    def __init__(
+        self,
+        model: object,
+        weights: str | os.PathLike[str] | None = None,
+        custom_objects: Mapping[str, object] | str | os.PathLike[str] | None = None,
+        *,
+        trust: bool = False,
+    ) -> None:
+        global _home
+        if _home not in (None, os.getpid()):
+            raise ModelError(_ELSEWHERE)
+        _home = os.getpid()
+        from hornbill.tf.live import Learner
+
+        if isinstance(model, str | os.PathLike):
+            path = Path(model).expanduser().absolute()
+            learner = Learner.open(path, weights, custom_objects, trust)
+        elif weights is not None:
+            raise OptionError(
+                "weights belongs to an architecture's file, and this is a model object. "
+                "Call its load_weights first."
+            )
+        else:
+            learner = Learner(model)
+        self._learners = PerProcess(lambda: learner)
+        self._learners.get()
+
+    def predict(self, x: object, signature: str | None = None) -> Any:
+        """As `Model.predict`, from the weights that were last published."""
+        version = self._learner().version
+        self.signature(signature)
+        answer = version.run(*version.trace.judge(x))
+        return answer.popitem()[1] if len(answer) == 1 else answer
+
+    async def apredict(self, x: object, signature: str | None = None) -> Any:
+        """`predict` without blocking the event loop."""
+        self._learner()
+        return await asyncio.to_thread(self.predict, x, signature)
+
+    def edit(self, *optimizers: object) -> AbstractContextManager[Any]:
+        """The Keras model, for one thread at a time. Leaving the block publishes it whole.
+
+        If the block raises, nothing is published, and the model and its optimizer are put back as
+        they were. So are `optimizers`, for a training loop that keeps its own.
+        """
+        return self._learner().edit(optimizers)
+
+    def get_weights(self) -> list[Array]:
+        """A copy of the published weights, in Keras's order. It never waits for an edit."""
+        return self._learner().version.weights()
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """Publish these weights, as one edit. Raises InputError if they don't fit."""
+        with self.edit() as model:
+            try:
+                model.set_weights(weights)
+            except (ValueError, TypeError) as error:
+                raise InputError(
+                    f"The weights must be as get_weights returns them. {str(error)[:300]}"
+                ) from None
+
+    def snapshot(self, **options: Any) -> Model:
+        """An ordinary Model of the published weights, which later edits leave alone.
+
+        It takes as long as a first `load`, whose options these are.
+        """
+        with self._learner().as_published() as model:
+            return load(model, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the published weights as a `.keras` or `.h5` file, which appears whole."""
+        self._learner().save(Path(path).expanduser())
+
+    def write_saved_model(self, folder: str | os.PathLike[str]) -> Signature:
+        """Write the published weights as a SavedModel, and return its one signature."""
+        return self._learner().write_saved_model(Path(folder).expanduser())
+
+    @property
+    def signatures(self) -> dict[str, Signature]:
+        only = self.signature()
+        return {only.name: only}
+
+    def signature(self, name: str | None = None) -> Signature:
+        """The one signature, `serving_default`. Raises InputError for another name."""
+        only = self._learner().version.trace.signature
+        if name and name != only.name:
+            raise InputError(
+                f"This model's only signature is {only.name!r}; got {name!r:.80}. Leave it out."
+            )
+        return only
+
+    @property
+    def report(self) -> Report:
+        learner, trial = self._learner(), Trial(self.engine, REFERENCE)
+        plan = Plan(trial, trial, [trial], ["Its weights may change, and each request runs alone."])
+        definitions = learner.version.trace.signature_defs()
+        return Report("Live", learner.written_by, definitions, dict.fromkeys(definitions, plan))
+
+    def __repr__(self) -> str:
+        return f"<hornbill.Live on {self.engine}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise ModelError(_ELSEWHERE)
+
+    def _learner(self) -> "Learner":
+        if (learner := self._learners.peek()) is None:
+            raise ModelError(_ELSEWHERE)
+        return learner

@@ -1,0 +1,176 @@
+"""A Keras model that one editor changes, and the version of it that everyone else sees."""
+
+import importlib
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from tensorflow.python.eager import context
+
+from hornbill.errors import HornbillError, ModelError, OptionError
+from hornbill.options import Options
+from hornbill.signature import Arrays, Signature
+from hornbill.sources import Kind, identify
+from hornbill.tf.live import training
+from hornbill.tf.live.layout import Layout
+from hornbill.tf.live.published import Trace, Version, stateless, write
+from hornbill.tf.live.undo import Undo
+from hornbill.tf.readers.keras_files import open_model
+from hornbill.tf.saving import save_keras
+
+
+class Learner:
+    """`version` is replaced whole, by one assignment, so reading it needs no lock."""
+
+    def __init__(self, model: Any, reopen_with: Options | None = None) -> None:
+        keras = _keras_of(model)
+        self.written_by = f"Keras {keras.__version__}"
+        self._model, self._reopen_with = model, reopen_with
+        self._lock, self._editing = threading.RLock(), False
+        with context.eager_mode():
+            self.version = Version(Trace(model))
+
+    @classmethod
+    def open(cls, path: Path, weights: Any, custom_objects: Any, trust: bool) -> Self:
+        options = Options(weights=weights, custom_objects=custom_objects, trust=trust)
+        try:
+            source = identify(path)
+        except OSError as error:
+            raise ModelError(
+                f"Expected a file that can be read at {path}; the system says: {error.strerror}. "
+                "Check the path and its permissions."
+            ) from None
+        if source.kind not in (Kind.KERAS, Kind.HDF5, Kind.ARCHITECTURE):
+            raise ModelError(
+                f"Live needs Keras layers to train, and {source.path.name} holds a bare graph. "
+                "Pass a .keras or .h5 file, or a Keras model. hornbill.load serves this one as it is."
+            )
+        model, saved = open_model(source, options)
+        training.restore(model, _keras_of(model), source, options, saved)
+        return cls(model, Options(custom_objects=custom_objects, trust=trust))
+
+    @contextmanager
+    def edit(self, optimizers: Sequence[Any] = ()) -> Iterator[Any]:
+        pid = os.getpid()
+        with self._lock:
+            if self._editing:
+                raise ModelError(
+                    "A Live takes one edit at a time, and this thread is already inside one. "
+                    "Use the model that the outer edit gave you, and don't await inside an edit."
+                )
+            with context.eager_mode():
+                undo = Undo(self._model, self.version.trace.variables.values(), optimizers)
+            self._editing = True
+            try:
+                yield self._model
+                if os.getpid() == pid:  # in a child forked meanwhile, TensorFlow would hang
+                    self._publish()
+            except BaseException:
+                if os.getpid() == pid:
+                    with context.eager_mode():
+                        undo.restore()
+                raise
+            finally:
+                self._editing = False
+
+    @contextmanager
+    def as_published(self) -> Iterator[Any]:
+        """The model, holding the published weights meanwhile. Waits for another thread's edit."""
+        with self._lock, context.eager_mode():
+            trace = self.version.trace
+            if not Layout(self._model).matches(trace.layout):
+                raise ModelError(
+                    "The model's layers or their settings are no longer those that were published. "
+                    "Finish the edit that changes them, or publish them with an empty one."
+                )
+            present = Version(trace).values
+            try:
+                for key, variable in trace.variables.items():
+                    write(variable, self.version.values[key])
+                yield self._model
+            finally:
+                for key, variable in trace.variables.items():
+                    write(variable, present[key])
+
+    def write_saved_model(self, folder: Path) -> Signature:
+        with self.as_published() as model, stateless(model):
+            return save_keras(model, folder)
+
+    def save(self, path: Path) -> None:
+        if path.suffix not in (".keras", ".h5"):
+            raise OptionError(f"A Keras file's name ends in .keras or .h5; got {path.name!r}.")
+        with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            with self.as_published() as model:
+                model.save(str(draft))
+                version = self.version
+            if self._reopen_with:
+                _check_saved(draft, self._reopen_with, version)
+            draft.replace(path)
+
+    def _publish(self) -> None:
+        trace = self.version.trace
+        with context.eager_mode():
+            if not Layout(self._model).matches(trace.layout):
+                trace = Trace(self._model)
+            self.version = Version(trace)
+
+
+def _keras_of(model: Any) -> Any:
+    for name in ("keras", "tf_keras"):
+        if name in sys.modules and isinstance(
+            model, (keras := importlib.import_module(name)).Model
+        ):
+            if (backend := keras.backend.backend()) != "tensorflow":
+                raise ModelError(
+                    f"Live needs Keras to run on TensorFlow; it runs on {backend}. "
+                    "Set KERAS_BACKEND=tensorflow."
+                )
+            return keras
+    raise ModelError(
+        f"Live takes a Keras or tf_keras model, or the path of a Keras file; got a "
+        f"{type(model).__name__}. Wrap a lone layer in keras.Sequential."
+    )
+
+
+def _check_saved(path: Path, options: Options, version: Version) -> None:
+    """A layer rebuilt with an old release's meaning may have no spelling in today's format."""
+    feed = _probe(version.trace.signature)
+    wanted, again = version.run(feed, 1), version.run(feed, 1)
+    try:
+        copy, _ = open_model(identify(path), options)
+        got = Version(Trace(copy)).run(feed, 1)
+        if _agree(got, wanted) or not _agree(again, wanted):
+            return
+        why = "gives other answers"
+    except (HornbillError, KeyError) as error:
+        why = f"does not open again ({error})"
+    raise ModelError(
+        f"This model has layers that today's Keras cannot save: the file {why}, and was not kept. "
+        "Use hornbill.export, or keep get_weights() beside the original file."
+    )
+
+
+def _probe(signature: Signature) -> Arrays:
+    """Numbers from 0 up to 2, which are valid ids too."""
+    feed, random = signature.example(), np.random.default_rng(0)
+    for name, array in feed.items():
+        if array.dtype.kind in "fiu":
+            feed[name] = (2 * random.random(array.shape)).astype(array.dtype)
+    return feed
+
+
+def _agree(got: Arrays, wanted: Arrays) -> bool:
+    return all(
+        a.shape == b.shape
+        and (
+            np.allclose(a, b, 1e-4, 1e-6, equal_nan=True) if a.dtype.kind == "f" else (a == b).all()
+        )
+        for a, b in zip(got.values(), wanted.values(), strict=True)
+    )

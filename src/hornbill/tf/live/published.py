@@ -1,0 +1,161 @@
+"""A model traced once, and immutable versions of its weights that the trace can be run on.
+
+A concrete function takes its variables as hidden arguments. A version is a private set of
+variables to pass in their place. Making one copies nothing: TensorFlow shares a buffer until
+someone writes to it.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf import json_format
+from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
+from tensorflow.python.eager import context, record
+
+from hornbill.errors import EngineError, InputError
+from hornbill.rows import cut
+from hornbill.signature import Array, Arrays, Signature
+from hornbill.tf.live.layout import Layout
+from hornbill.tf.saving import trace
+from hornbill.tf.signature_defs import tensor_spec
+
+_REFUSALS = (
+    tf.errors.InvalidArgumentError,
+    tf.errors.OutOfRangeError,
+    tf.errors.UnimplementedError,
+)
+
+
+class Trace:
+    """A model's inference, as a concrete function: `tf.function` itself can deadlock its callers."""
+
+    def __init__(self, model: Any) -> None:
+        with stateless(model):
+            self.function, specs, outputs = trace(model)
+        self.layout = Layout(model)
+        self.signature = Signature(
+            "serving_default",
+            {name: tensor_spec(spec) for name, spec in specs.items()},
+            {name: tensor_spec(self.function.structured_outputs[name]) for name in outputs},
+            binding=True,
+        )
+        # Keras's predict wants as many rows of each input, whether or not they are independent.
+        self.judge = replace(self.signature, rowwise=True).judge
+        weights = [weight for weight in self.layout.weights if hasattr(weight, "assign")]
+        found = [*map(backing, weights), *self.function.variables]
+        self.variables = {id(variable.handle): variable for variable in found}
+
+    def signature_defs(self) -> dict[str, Any]:
+        """What the metadata route shows."""
+        definition = SignatureDef(method_name="tensorflow/serving/predict")
+        for side in ("inputs", "outputs"):
+            for name, spec in getattr(self.signature, side).items():
+                info = getattr(definition, side)[name]
+                info.name, info.dtype = f"{name}:0", tf.as_dtype(spec.dtype).as_datatype_enum
+                info.tensor_shape.CopyFrom(tf.TensorShape(spec.shape).as_proto())
+        shown = json_format.MessageToDict(
+            definition, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+        )
+        return {self.signature.name: shown}
+
+
+class Version:
+    """The values that a trace's variables have now. Safe from any thread, and takes no lock."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.values = {key: read(variable) for key, variable in trace.variables.items()}
+        self._captures = [
+            _new_variable(self.values[id(capture)]) if id(capture) in self.values else capture
+            for capture in trace.function.captured_inputs
+        ]
+        self._weights: list[Any] = []
+        for weight in trace.layout.weights:
+            if hasattr(weight, "assign"):
+                self._weights.append(self.values[id(backing(weight).handle)])
+            else:  # tf.keras lists a vocabulary among the weights
+                self._weights += weight.get_tensors()
+
+    def weights(self) -> list[Array]:
+        return [np.array(tensor) for tensor in self._weights]
+
+    def run(self, feed: Arrays, rows: int | None) -> Arrays:
+        """The answer to what `Trace.judge` returned."""
+        signature, function = self.trace.signature, self.trace.function
+        if rows == 0:  # some kernels abort on zero rows
+            blank = {
+                name: np.full((1, *x.shape[1:]), b"" if x.dtype.hasobject else 0, x.dtype)
+                for name, x in feed.items()
+            }
+            return cut(self.run(blank, 1), 0, 0)
+        try:
+            # The caller may be inside a graph or a gradient tape of its own.
+            with context.eager_mode(), record.stop_recording():
+                tensors = [
+                    tf.constant(feed[name], tf.as_dtype(spec.dtype))
+                    for name, spec in signature.inputs.items()
+                ]
+                answer = function._call_flat(tensors, self._captures)
+        except _REFUSALS as error:
+            came = ", ".join(f"{name!r} of shape {array.shape}" for name, array in feed.items())
+            raise InputError(
+                f"The model refused input {came}: {_reason(error)}. "
+                "Check the shapes and values against the model's signature."
+            ) from None
+        except tf.errors.OpError as error:
+            raise EngineError(f"TensorFlow failed: {_reason(error)}.") from None
+        return {
+            name: np.asarray(answer[name].numpy(), spec.dtype)
+            for name, spec in signature.outputs.items()
+        }
+
+
+@contextmanager
+def stateless(model: Any) -> Iterator[None]:
+    """Meanwhile, recurrent layers start each call from their initial state."""
+    layers = [
+        layer
+        for layer in model._flatten_layers()
+        if vars(layer).get("stateful") or vars(layer).get("_stateful")
+    ]
+    for layer in layers:
+        layer.stateful = False
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.stateful = True
+
+
+def backing(variable: Any) -> Any:
+    """The `tf.Variable` behind a Keras 3 variable, or behind one of mixed precision."""
+    return vars(variable).get("_value", vars(variable).get("_variable", variable))
+
+
+def read(variable: Any) -> Any:
+    return tf.raw_ops.ReadVariableOp(resource=variable.handle, dtype=variable.dtype)
+
+
+def write(variable: Any, value: Any) -> None:
+    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+
+
+def _new_variable(value: Any) -> Any:
+    """A bare handle, which costs a tenth of a `tf.Variable`. It is freed with its last user."""
+    with tf.device(value.device):
+        handle = tf.raw_ops.VarHandleOp(
+            dtype=value.dtype, shape=value.shape, shared_name=context.anonymous_name()
+        )
+        tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+    return handle
+
+
+def _reason(error: Any) -> str:
+    """The kernel's own words. Before them comes a traceback, which a client must not see."""
+    words = error.message.split("\n\t [[")[0].strip().rpartition("\n")[2]
+    return re.sub(r"\{\{.*?\}\}", "", words).strip().rstrip(".")[:500]
