@@ -26,12 +26,17 @@ def small(keras):
     return model
 
 
+def check(case, live):
+    """A lone input may have been recorded under its tensor's name."""
+    case.check(lambda feed: live.predict(feed if len(feed) > 1 else next(iter(feed.values()))))
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_an_old_file_answers_as_it_did_and_is_saved_faithfully_or_not_at_all(name, tmp_path):
     case = Case(name)
     live = hornbill.Live(case.model, **case.options)
     live.set_weights(live.get_weights())
-    case.check(live.predict)
+    check(case, live)
     try:
         live.save(tmp_path / "new.keras")
     except hornbill.ModelError as error:
@@ -39,7 +44,7 @@ def test_an_old_file_answers_as_it_did_and_is_saved_faithfully_or_not_at_all(nam
         assert not list(tmp_path.iterdir())
     else:
         code = case.options.get("custom_objects")
-        case.check(hornbill.Live(tmp_path / "new.keras", custom_objects=code).predict)
+        check(case, hornbill.Live(tmp_path / "new.keras", custom_objects=code))
 
 
 @pytest.mark.parametrize("suffix", [".keras", ".h5"])
@@ -91,7 +96,7 @@ def test_compile_settings_that_name_other_code_are_left_out_with_a_warning(keras
 
 
 def test_what_is_written_inside_an_edit_holds_the_published_weights(keras, tmp_path):
-    import tensorflow as tf
+    from hornbill.tf.reference import Reference
 
     live = hornbill.Live(small(keras))
     before = live.predict(X)
@@ -102,8 +107,7 @@ def test_what_is_written_inside_an_edit_holds_the_published_weights(keras, tmp_p
         (name,) = live.write_saved_model(tmp_path / "exported").inputs
     assert_close(live.predict(X), after)
     assert_close(keras.models.load_model(tmp_path / "model.keras")(X), before)
-    exported = tf.saved_model.load(tmp_path / "exported")
-    (answer,) = exported.signatures["serving_default"](**{name: tf.constant(X)}).values()
+    (answer,) = Reference(tmp_path / "exported").run("serving_default", {name: X}).values()
     assert_close(answer, before)
 
 

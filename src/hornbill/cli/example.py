@@ -9,13 +9,13 @@ import numpy as np
 from hornbill import demo
 from hornbill.errors import InputError
 from hornbill.protocol.predict import encode_request
-from hornbill.runtime import Model
+from hornbill.server.service import Predictor
 from hornbill.runtime.cache import writable_root
 
 _LONGEST_INLINE_BODY = 1000
 
 
-def example_request(model: Model) -> bytes:
+def example_request(model: Predictor) -> bytes:
     """A request for the default signature, or for the first where the model has no default."""
     try:
         return encode_request(model.signature().example())

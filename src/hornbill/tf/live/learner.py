@@ -49,7 +49,7 @@ class Learner:
         if source.kind not in (Kind.KERAS, Kind.HDF5, Kind.ARCHITECTURE):
             raise ModelError(
                 f"Live needs Keras layers to train, and {source.path.name} holds a bare graph. "
-                "Pass a .keras or .h5 file, or a Keras model. hornbill.load serves this one as it is."
+                "Pass a .keras or .h5 file, or a Keras model. hornbill.load can serve this one."
             )
         model, saved = open_model(source, options)
         training.restore(model, _keras_of(model), source, options, saved)

@@ -32,7 +32,7 @@ _REFUSALS = (
 
 
 class Trace:
-    """A model's inference, as a concrete function: `tf.function` itself can deadlock its callers."""
+    """A model's inference, as a concrete function: a `tf.function` can deadlock its callers."""
 
     def __init__(self, model: Any) -> None:
         with stateless(model):

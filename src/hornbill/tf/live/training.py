@@ -102,7 +102,7 @@ def _compile(model: Any, keras: Any, settings: Config, make: _Make) -> None:
 
 
 def _made(value: Any, module: Any, supplied: Callable[[], Mapping[str, Any]]) -> Any:
-    """`value` with objects in place of their descriptions. Keras resolves the names that it knows."""
+    """`value`, with objects in place of their descriptions."""
     if isinstance(value, list | tuple):
         return [_made(item, module, supplied) for item in value]
     if isinstance(value, str):
