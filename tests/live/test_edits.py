@@ -160,3 +160,25 @@ def test_arrays_given_and_taken_are_copies(keras):
     for array in (*given, *live.get_weights()):
         array += 5
     assert live.predict([[1, 1, 1, 1]]).tolist() == [[4, 4]]
+
+
+def test_a_subclass_of_model_needs_only_to_have_been_called(keras):
+    class Duel(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.value, self.advantage = keras.layers.Dense(1), keras.layers.Dense(2)
+
+        def call(self, x):
+            return self.value(x) + self.advantage(x)
+
+    model = Duel()
+    with pytest.raises(hornbill.ModelError, match="call it once"):
+        hornbill.Live(model)
+    model(X)
+    live = hornbill.Live(model)
+    signature = live.signature()
+    with live.edit():
+        model.compile("adam", "mse")
+        model.fit(X, Y, verbose=0)
+    assert live.signature() is signature
+    assert_close(live.predict(X[:3]), model(X[:3]))

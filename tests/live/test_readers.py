@@ -104,6 +104,14 @@ def test_a_stateful_rnn_trains_with_its_state_and_answers_without(keras):
     assert_close(live.predict([x[0], x[0]])[1:], first)
 
 
+def test_a_layer_applied_to_each_step_takes_any_length(keras):
+    each = keras.layers.TimeDistributed(keras.layers.Dense(2))
+    live = hornbill.Live(keras.Sequential([keras.Input((None, 3)), each]))
+    x = np.arange(30, dtype="f4").reshape(2, 5, 3)
+    assert_close(live.predict(x), x @ live.get_weights()[0])
+    assert type(each) is keras.layers.TimeDistributed
+
+
 def test_text_goes_in_and_vocabularies_count_as_keras_counts_them(keras):
     words = keras.layers.TextVectorization(output_sequence_length=2)
     words.adapt(["red red fish"])

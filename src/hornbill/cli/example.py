@@ -9,8 +9,8 @@ import numpy as np
 from hornbill import demo
 from hornbill.errors import InputError
 from hornbill.protocol.predict import encode_request
-from hornbill.server.service import Predictor
 from hornbill.runtime.cache import writable_root
+from hornbill.server.service import Predictor
 
 _LONGEST_INLINE_BODY = 1000
 

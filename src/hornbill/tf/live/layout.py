@@ -1,6 +1,7 @@
 """What a trace of a model depends on, besides the values of its variables."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,20 +24,22 @@ class Layout:
     def __init__(self, model: Any) -> None:
         self.weights = list(model.weights)
         self._parts = list(self.weights)
-        settings: dict[str, bool] = {}
         for layer in model._flatten_layers():
+            attributes = vars(layer)
             self._parts.append(layer)
-            for name, value in vars(layer).items():
-                if name not in settings:
-                    settings[name] = not _BOOKKEEPING.fullmatch(name)
-                if settings[name]:
-                    self._parts += value if isinstance(value, list | tuple) else [value]
+            for value in map(attributes.get, _settings(tuple(attributes))):
+                self._parts += value if isinstance(value, list | tuple) else [value]
 
     def matches(self, other: "Layout") -> bool:
         return len(self._parts) == len(other._parts) and all(
             ours is theirs or _equal(ours, theirs)
             for ours, theirs in zip(self._parts, other._parts, strict=True)
         )
+
+
+@lru_cache(maxsize=1024)
+def _settings(names: tuple[str, ...]) -> list[str]:
+    return sorted(name for name in names if not _BOOKKEEPING.fullmatch(name))
 
 
 def _equal(ours: Any, theirs: Any) -> bool:

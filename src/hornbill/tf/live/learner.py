@@ -1,8 +1,6 @@
 """A Keras model that one editor changes, and the version of it that everyone else sees."""
 
-import importlib
 import os
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -18,8 +16,9 @@ from hornbill.options import Options
 from hornbill.signature import Arrays, Signature
 from hornbill.sources import Kind, identify
 from hornbill.tf.live import training
+from hornbill.tf.live.inference import for_inference, keras_of
 from hornbill.tf.live.layout import Layout
-from hornbill.tf.live.published import Trace, Version, stateless, write
+from hornbill.tf.live.published import Trace, Version
 from hornbill.tf.live.undo import Undo
 from hornbill.tf.readers.keras_files import open_model
 from hornbill.tf.saving import save_keras
@@ -29,7 +28,7 @@ class Learner:
     """`version` is replaced whole, by one assignment, so reading it needs no lock."""
 
     def __init__(self, model: Any, reopen_with: Options | None = None) -> None:
-        keras = _keras_of(model)
+        keras = keras_of(model)
         self.written_by = f"Keras {keras.__version__}"
         self._model, self._reopen_with = model, reopen_with
         self._lock, self._editing = threading.RLock(), False
@@ -52,7 +51,7 @@ class Learner:
                 "Pass a .keras or .h5 file, or a Keras model. hornbill.load can serve this one."
             )
         model, saved = open_model(source, options)
-        training.restore(model, _keras_of(model), source, options, saved)
+        training.restore(model, keras_of(model), source, options, saved)
         return cls(model, Options(custom_objects=custom_objects, trust=trust))
 
     @contextmanager
@@ -65,7 +64,7 @@ class Learner:
                     "Use the model that the outer edit gave you, and don't await inside an edit."
                 )
             with context.eager_mode():
-                undo = Undo(self._model, self.version.trace.variables.values(), optimizers)
+                undo = Undo(self._model, self.version.trace, optimizers)
             self._editing = True
             try:
                 yield self._model
@@ -89,17 +88,15 @@ class Learner:
                     "The model's layers or their settings are no longer those that were published. "
                     "Finish the edit that changes them, or publish them with an empty one."
                 )
-            present = Version(trace).values
+            present, _ = trace.copy()
             try:
-                for key, variable in trace.variables.items():
-                    write(variable, self.version.values[key])
+                trace.assign(self.version.values)
                 yield self._model
             finally:
-                for key, variable in trace.variables.items():
-                    write(variable, present[key])
+                trace.assign(present)
 
     def write_saved_model(self, folder: Path) -> Signature:
-        with self.as_published() as model, stateless(model):
+        with self.as_published() as model, for_inference(model):
             return save_keras(model, folder)
 
     def save(self, path: Path) -> None:
@@ -108,8 +105,11 @@ class Learner:
         with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
             draft = Path(folder, path.name)
             with self.as_published() as model:
-                model.save(str(draft))
                 version = self.version
+                try:
+                    model.save(str(draft))
+                except (TypeError, ValueError, NotImplementedError) as error:
+                    raise _unsaved(str(error)) from error
             if self._reopen_with:
                 _check_saved(draft, self._reopen_with, version)
             draft.replace(path)
@@ -122,38 +122,24 @@ class Learner:
             self.version = Version(trace)
 
 
-def _keras_of(model: Any) -> Any:
-    for name in ("keras", "tf_keras"):
-        if name in sys.modules and isinstance(
-            model, (keras := importlib.import_module(name)).Model
-        ):
-            if (backend := keras.backend.backend()) != "tensorflow":
-                raise ModelError(
-                    f"Live needs Keras to run on TensorFlow; it runs on {backend}. "
-                    "Set KERAS_BACKEND=tensorflow."
-                )
-            return keras
-    raise ModelError(
-        f"Live takes a Keras or tf_keras model, or the path of a Keras file; got a "
-        f"{type(model).__name__}. Wrap a lone layer in keras.Sequential."
-    )
-
-
 def _check_saved(path: Path, options: Options, version: Version) -> None:
     """A layer rebuilt with an old release's meaning may have no spelling in today's format."""
     feed = _probe(version.trace.signature)
     wanted, again = version.run(feed, 1), version.run(feed, 1)
     try:
         copy, _ = open_model(identify(path), options)
-        got = Version(Trace(copy)).run(feed, 1)
-        if _agree(got, wanted) or not _agree(again, wanted):
-            return
-        why = "gives other answers"
-    except (HornbillError, KeyError) as error:
-        why = f"does not open again ({error})"
-    raise ModelError(
-        f"This model has layers that today's Keras cannot save: the file {why}, and was not kept. "
-        "Use hornbill.export, or keep get_weights() beside the original file."
+        trace = Trace(copy)
+        got = Version(trace).run(*trace.judge(feed))
+    except HornbillError as error:
+        raise _unsaved(f"the file does not open again ({error})") from error
+    if _agree(again, wanted) and not _agree(got, wanted):
+        raise _unsaved("the file gives other answers")
+
+
+def _unsaved(why: str) -> ModelError:
+    return ModelError(
+        f"Today's Keras cannot save this model: {why.strip().rstrip('.')[:400]}. No file was kept. "
+        "Use write_saved_model, or store get_weights() beside the original."
     )
 
 

@@ -6,9 +6,8 @@ someone writes to it.
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from tensorflow.python.eager import context, record
 from hornbill.errors import EngineError, InputError
 from hornbill.rows import cut
 from hornbill.signature import Array, Arrays, Signature
+from hornbill.tf.live.inference import for_inference
 from hornbill.tf.live.layout import Layout
 from hornbill.tf.saving import trace
 from hornbill.tf.signature_defs import tensor_spec
@@ -35,7 +35,7 @@ class Trace:
     """A model's inference, as a concrete function: a `tf.function` can deadlock its callers."""
 
     def __init__(self, model: Any) -> None:
-        with stateless(model):
+        with for_inference(model):
             self.function, specs, outputs = trace(model)
         self.layout = Layout(model)
         self.signature = Signature(
@@ -49,6 +49,19 @@ class Trace:
         weights = [weight for weight in self.layout.weights if hasattr(weight, "assign")]
         found = [*map(backing, weights), *self.function.variables]
         self.variables = {id(variable.handle): variable for variable in found}
+        # One call for all the variables is many times quicker than an operation for each.
+        self._copy = tf.function(
+            partial(_copies, list(self.variables.values())), autograph=False
+        ).get_concrete_function()
+
+    def copy(self) -> tuple[dict[int, Any], dict[int, Any]]:
+        """The variables' present values, and the handles of new variables that hold them."""
+        values, handles = (dict(zip(self.variables, part, strict=True)) for part in self._copy())
+        return values, handles
+
+    def assign(self, values: dict[int, Any]) -> None:
+        for key, variable in self.variables.items():
+            write(variable, values[key])
 
     def signature_defs(self) -> dict[str, Any]:
         """What the metadata route shows."""
@@ -69,11 +82,8 @@ class Version:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.values = {key: read(variable) for key, variable in trace.variables.items()}
-        self._captures = [
-            _new_variable(self.values[id(capture)]) if id(capture) in self.values else capture
-            for capture in trace.function.captured_inputs
-        ]
+        self.values, handles = trace.copy()
+        self._captures = [handles.get(id(item), item) for item in trace.function.captured_inputs]
         self._weights: list[Any] = []
         for weight in trace.layout.weights:
             if hasattr(weight, "assign"):
@@ -115,23 +125,6 @@ class Version:
         }
 
 
-@contextmanager
-def stateless(model: Any) -> Iterator[None]:
-    """Meanwhile, recurrent layers start each call from their initial state."""
-    layers = [
-        layer
-        for layer in model._flatten_layers()
-        if vars(layer).get("stateful") or vars(layer).get("_stateful")
-    ]
-    for layer in layers:
-        layer.stateful = False
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.stateful = True
-
-
 def backing(variable: Any) -> Any:
     """The `tf.Variable` behind a Keras 3 variable, or behind one of mixed precision."""
     return vars(variable).get("_value", vars(variable).get("_variable", variable))
@@ -145,14 +138,19 @@ def write(variable: Any, value: Any) -> None:
     tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
 
 
-def _new_variable(value: Any) -> Any:
-    """A bare handle, which costs a tenth of a `tf.Variable`. It is freed with its last user."""
-    with tf.device(value.device):
-        handle = tf.raw_ops.VarHandleOp(
-            dtype=value.dtype, shape=value.shape, shared_name=context.anonymous_name()
-        )
-        tf.raw_ops.AssignVariableOp(resource=handle, value=value)
-    return handle
+def _copies(variables: list[Any]) -> tuple[list[Any], list[Any]]:
+    """A handle with no name is made anew by each call, and freed with its last user."""
+    values, handles = [], []
+    for variable in variables:
+        with tf.device(variable.device):
+            value = read(variable)
+            handle = tf.raw_ops.VarHandleOp(
+                dtype=value.dtype, shape=variable.shape, shared_name=context.anonymous_name()
+            )
+            tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+        values.append(value)
+        handles.append(handle)
+    return values, handles
 
 
 def _reason(error: Any) -> str:

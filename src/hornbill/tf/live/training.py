@@ -5,6 +5,7 @@ The file stays data: a name is looked up in the user's objects and in one module
 
 import inspect
 import json
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,9 +18,10 @@ from hornbill.tf.readers.keras_files import custom, hdf5
 from hornbill.tf.readers.keras_files.saved import Config, Saved
 
 _PLAIN = ("dropout", "recurrent_dropout", "stateful")
-_COMPILE = {"loss": "losses", "metrics": "metrics", "weighted_metrics": "metrics"}
+_DECIDED_BY_KERAS = ("acc", "accuracy", "ce", "crossentropy")
 
 _Make = Callable[[Any, Any], Any]
+_Supplied = Callable[[], Mapping[str, Any]]
 
 
 def restore(model: Any, keras: Any, source: Source, options: Options, saved: Saved) -> None:
@@ -86,66 +88,58 @@ def _compile_settings(source: Source, options: Options, saved: Saved) -> Config 
 
 
 def _compile(model: Any, keras: Any, settings: Config, make: _Make) -> None:
-    optimizer, optimizers = (
-        settings.get("optimizer") or settings["optimizer_config"],
-        keras.optimizers,
-    )
+    optimizer = settings.get("optimizer") or settings["optimizer_config"]
+    optimizers = keras.optimizers
     if isinstance(optimizer, dict) and {"lr", "decay"} & optimizer["config"].keys():
         optimizers = optimizers.legacy
         config = {k: v for k, v in optimizer["config"].items() if k != "lr"}
         if "lr" in optimizer["config"]:
             config["learning_rate"] = optimizer["config"]["lr"]
         optimizer = {**optimizer, "config": config}
-    arguments = {key: make(settings.get(key), getattr(keras, _COMPILE[key])) for key in _COMPILE}
-    weights = make(settings.get("loss_weights"), None)
-    model.compile(make(optimizer, optimizers), loss_weights=weights, **arguments)
+    arguments = {"loss_weights": make(settings.get("loss_weights"), None)}
+    for key in ("metrics", "weighted_metrics"):
+        with _or_warn(key, "Training goes without them."):
+            arguments[key] = make(settings.get(key), keras.metrics)
+    model.compile(make(optimizer, optimizers), make(settings["loss"], keras.losses), **arguments)
 
 
-def _made(value: Any, module: Any, supplied: Callable[[], Mapping[str, Any]]) -> Any:
-    """`value`, with objects in place of their descriptions."""
-    if isinstance(value, list | tuple):
-        return [_made(item, module, supplied) for item in value]
-    if isinstance(value, str):
-        if module is None or value.lower() in ("acc", "accuracy", "ce", "crossentropy"):
+def _made(value: Any, module: Any, supplied: _Supplied) -> Any:
+    """`value`, with objects in place of their descriptions. With no module, text is just text."""
+    match value:
+        case str() if module and value.lower() not in _DECIDED_BY_KERAS:
+            if value in supplied():
+                return supplied()[value]
+            module.get(value)  # an unknown name should fail now, and not in the first step
             return value
-        found = _find(value, module, supplied, strict=False)
-        return found() if inspect.isclass(found) else found or module.get(value)
-    if not isinstance(value, dict):
-        return value
-    if "class_name" not in value:
-        return {key: _made(item, module, supplied) for key, item in value.items()}
-    name, config = value["class_name"], value.get("config")
-    if name == "__tuple__":
-        return _made(
-            config["value"] if isinstance(config, dict) else value["items"], module, supplied
-        )
-    if name == "function":
-        return _find(str(config), module, supplied)
-    arguments = {
-        key: _made(item, module if key == "fn" or isinstance(item, dict) else None, supplied)
-        for key, item in (config or {}).items()
-        if key != "is_legacy_optimizer"
-    }
-    return _find(name, module, supplied)(**arguments)
+        case list() | tuple():
+            return [_made(item, module, supplied) for item in value]
+        case {"class_name": "__tuple__"}:
+            return _made(value.get("items") or value["config"]["value"], module, supplied)
+        case {"class_name": "function"}:
+            return _find(value["config"], module, supplied)
+        case {"class_name": name}:
+            cls, config = _find(name, module, supplied), dict(value.get("config") or {})
+            config.pop("is_legacy_optimizer", None)
+            function = config.pop("fn", None)  # what a wrapper wraps, which its subclasses fix
+            for key, item in config.items():
+                config[key] = _made(item, module, supplied) if isinstance(item, dict) else item
+            if "fn" in inspect.signature(cls).parameters:
+                config["fn"] = module.get(_made(function, module, supplied))
+            return cls(**config)
+        case dict():
+            return {key: _made(item, module, supplied) for key, item in value.items()}
+    return value
 
 
-def _find(
-    name: str, module: Any, supplied: Callable[[], Mapping[str, Any]], strict: bool = True
-) -> Any:
+def _find(name: str, module: Any, supplied: _Supplied) -> Any:
     plain = name.rpartition(">")[2]
     if found := supplied().get(name) or supplied().get(plain):
         return found
-    for home in (module, getattr(module, "schedules", None)):
-        found = getattr(home, plain, None)
-        if (
-            plain not in ("get", "serialize", "deserialize")
-            and plain[:1] != "_"
-            and callable(found)
-        ):
-            return found
-    if strict:
-        raise ValueError(f"{plain!r} is neither in Keras nor in custom_objects")
-    return None
+    if not re.fullmatch(r"_.*|get|(de)?serialize", plain):
+        for home in (module, getattr(module, "schedules", None)):
+            if callable(found := getattr(home, plain, None)):
+                return found
+    raise ValueError(f"{plain!r} is neither in Keras nor in custom_objects")
 
 
 @contextmanager
@@ -154,4 +148,4 @@ def _or_warn(what: str, advice: str) -> Iterator[None]:
         yield
     except Exception as error:
         why = str(error).strip().rstrip(".")[:200]
-        warnings.warn(f"The saved {what} could not be restored: {why}. {advice}", stacklevel=7)
+        warnings.warn(f"The saved {what} could not be restored: {why}. {advice}", stacklevel=3)

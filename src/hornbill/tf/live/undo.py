@@ -5,56 +5,57 @@ from typing import Any
 
 import tensorflow as tf
 
-from hornbill.tf.live.published import backing, read, write
+from hornbill.tf.live.published import Trace, backing, read, write
 
 _Path = tuple[object, ...]
+_STATES = ("states", "_states")
 
 
 class Undo:
     """Remembers the present state. That copies no tensor until the edit writes to it."""
 
-    def __init__(self, model: Any, variables: Iterable[Any], optimizers: Iterable[Any]) -> None:
+    def __init__(self, model: Any, trace: Trace, optimizers: Iterable[Any]) -> None:
         layers = list(model._flatten_layers())
         found = [item for item in vars(model).values() if hasattr(item, "apply_gradients")]
-        self._attributes = [_Attributes(layer) for layer in layers]
+        self._trace, self._weights = trace, trace.copy()[0]
+        self._attributes = _Attributes(layers)
         self._optimizers = [_Optimizer(item, model) for item in (*found, *optimizers)]
         # Beside the weights: the state of random generators, and of stateful recurrent layers.
-        states = [layer.states for layer in layers if "states" in vars(layer)]
-        states += [vars(layer).get("_states") for layer in layers]
-        others = filter(_is_variable, tf.nest.flatten([list(model.variables), states]))
-        unique = {id(variable): variable for variable in (*variables, *map(backing, others))}
-        self._values = [(variable, read(variable)) for variable in unique.values()]
+        states = [vars(layer)[key] for layer in layers for key in _STATES if key in vars(layer)]
+        others = map(backing, filter(_is_variable, [*model.variables, *tf.nest.flatten(states)]))
+        self._others = [(v, read(v)) for v in others if id(v.handle) not in self._weights]
 
     def restore(self) -> None:
-        for variable, value in self._values:
+        self._trace.assign(self._weights)
+        for variable, value in self._others:
             write(variable, value)
-        for part in self._attributes:
-            part.restore()
+        self._attributes.restore()
         for optimizer in self._optimizers:
             optimizer.restore()
 
 
 class _Attributes:
-    """A layer's attributes, which `compile`, `add` and `pop` replace or change in place."""
+    """The layers' attributes, which `compile`, `add` and `pop` replace or change in place."""
 
-    def __init__(self, layer: Any) -> None:
-        self._now = vars(layer)
-        self._before = dict(self._now)
-        values = list(self._before.values())
-        if tracker := self._now.get("_tracker"):  # Keras 3's record of what its lists hold
-            values += tracker.stored_ids.values()
-        self._lists = [(item, list(item)) for item in values if isinstance(item, list)]
-        self._others = [(item, item.copy()) for item in values if type(item) in (dict, set)]
+    def __init__(self, layers: list[Any]) -> None:
+        self._containers: list[Any] = []
+        for attributes in map(vars, layers):
+            self._containers += filter(_is_container, attributes.values())
+            self._containers.append(attributes)
+            if tracker := attributes.get("_tracker"):  # Keras 3's record of what its lists hold
+                self._containers += tracker.stored_ids.values()
+        # Most are empty, and a copy of each would keep the garbage collector busy.
+        self._contents = [
+            item.copy() if type(item) is dict and item else tuple(item) for item in self._containers
+        ]
 
     def restore(self) -> None:
-        self._now.clear()
-        self._now.update(self._before)
-        for items, before in self._lists:
-            if list(map(id, items)) != list(map(id, before)):
-                items[:] = before
-        for container, content in self._others:
-            container.clear()
-            container.update(content)
+        for container, content in zip(self._containers, self._contents, strict=True):
+            if not isinstance(container, list):
+                container.clear()
+                container.update(content)
+            elif list(map(id, container)) != list(map(id, content)):
+                container[:] = content
 
 
 class _Optimizer:
@@ -115,6 +116,10 @@ def _variables(item: Any, path: _Path = ()) -> Iterator[tuple[_Path, Any]]:
         ]
     for key, part in parts:
         yield from _variables(part, (*path, key))
+
+
+def _is_container(item: Any) -> bool:
+    return type(item) in (dict, set) or issubclass(type(item), list)
 
 
 def _is_variable(item: Any) -> bool:
