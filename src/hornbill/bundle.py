@@ -2,6 +2,7 @@
 
 saved_model.pb, variables/, assets/
 assets.extra/hornbill/manifest.json
+assets.extra/hornbill/layers.json     for a Keras source: where each layer's tensor is in the graph
 assets.extra/hornbill/N.probes.npz    for the Nth signature, unless it has state or takes text
 assets.extra/hornbill/N.onnx          for the Nth signature, if it converts
 
@@ -52,6 +53,7 @@ class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.extra = folder / "assets.extra" / "hornbill"
+        self.layers_path = self.extra / "layers.json"
         self.tflite = folder / "model.tflite"
 
     @cached_property

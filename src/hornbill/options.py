@@ -106,6 +106,10 @@ class Options:
     outputs: tuple[str, ...] | None = _option(
         None, "the tensors or layers to answer with, with commas between", _commas, _names
     )
+    dropout: bool = _option(False, "keep dropout on, to sample a Keras model", None, _switch)
+    explicit_state: bool = _option(
+        False, "make the state of stateful Keras layers inputs and outputs", None, _switch
+    )
     engine: str = _option(
         "auto",
         f"auto, or one of {', '.join(ENGINES)}",

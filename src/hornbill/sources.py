@@ -56,6 +56,8 @@ class Kind(Enum):
     GRAPH = auto()
     """A SavedModel, a session bundle, a checkpoint or a frozen graph."""
     ARCHIVE = auto()
+    SNAPSHOT = auto()
+    """A live Keras model that `load` has just written. No path is identified as one."""
 
 
 _MAGIC = {

@@ -16,6 +16,7 @@ from hornbill.archives import unpacked
 from hornbill.bundle import Bundle
 from hornbill.errors import EngineError, ModelError, OptionError
 from hornbill.gpu import Gpu
+from hornbill.options import Options
 from hornbill.rows import fixed_rows, in_chunks
 from hornbill.runtime import cache
 from hornbill.runtime.gpu_race import race_tensorflow
@@ -36,6 +37,7 @@ _LITE = "hornbill.runtime.lite_bundler:LiteBundler", ("litert",)
 
 def fill(recipe: Recipe) -> None:
     """Return once the cache has an entry for `recipe`, showing progress meanwhile."""
+    recipe.check_available()
     root = cache.writable_root()
     builder = Worker("hornbill.runtime.first_load:Builder", recipe, root, finish=True)
     outcome: Future[None] = Future()
@@ -70,6 +72,7 @@ class Builder:
                 return
             bundle, threads = Bundle(entry / "bundle"), self._recipe.threads
             source = unpacked(self._recipe.found, entry / "unpacked", self._recipe.options.trust)
+            _check_keras_options(source, self._recipe.options)
             target, engines = _LITE if source.kind is Kind.TFLITE else _TENSORFLOW
             if gpu := self._recipe.gpu:
                 _require(gpu, source)
@@ -123,6 +126,14 @@ def _require(gpu: Gpu, source: Source) -> None:
         raise OptionError('A .tflite file runs on the CPU only. Use device="cpu".')
     with Worker("hornbill.tf.devices:Devices", gpu, environment=gpu.environment()) as worker:
         worker.call("require")
+
+
+def _check_keras_options(source: Source, options: Options) -> None:
+    if source.kind in (Kind.GRAPH, Kind.TFLITE) and (options.dropout or options.explicit_state):
+        raise OptionError(
+            f"{'dropout' if options.dropout else 'explicit_state'}=True needs a Keras model; this "
+            "is a graph, which has no layers. Load the Keras file that it was made from."
+        )
 
 
 def _reference_trial(bundler: Worker, bundle: Bundle, name: str) -> Trial:

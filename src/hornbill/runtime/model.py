@@ -13,19 +13,21 @@ from hornbill.engines import Reference
 from hornbill.errors import HornbillError, InputError, ModelError, OptionError
 from hornbill.forks import PerProcess
 from hornbill.options import Options
+from hornbill.runtime.gradients import Gradients
 from hornbill.runtime.instance import Instance, obtain
 from hornbill.runtime.plan import XLA, Report, make_report
 from hornbill.runtime.recipe import Recipe
-from hornbill.signature import Arrays, Signature
+from hornbill.runtime.snapshots import snapshot
+from hornbill.signature import Array, Arrays, Signature
 
 
 def load(
-    source: str | os.PathLike[str],
+    source: str | os.PathLike[str] | object,
     weights: str | os.PathLike[str] | None = None,
     custom_objects: Mapping[str, object] | str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> "Model":
-    """Open a Keras or TensorFlow model, ready to predict.
+    """Open a Keras or TensorFlow model, from a file or as a snapshot of a live object.
 
         model = hornbill.load("model.h5")
         model.predict(x)
@@ -38,7 +40,13 @@ def load(
     if unknown := options.keys() - known:
         raise OptionError(f"load takes the options {', '.join(known)}; got {min(unknown)!r}.")
     options.update(weights=weights, custom_objects=custom_objects)
-    recipe = Recipe(Path(source).expanduser().absolute(), Options(**options))
+    if not isinstance(source, str | os.PathLike):
+        with snapshot(source, Options(**options)) as recipe:
+            return _open(recipe)
+    return _open(Recipe(Path(source).expanduser().absolute(), Options(**options)))
+
+
+def _open(recipe: Recipe) -> "Model":
     entry = obtain(recipe)
     try:
         return Model(recipe, entry.folder)
@@ -71,6 +79,7 @@ class Model:
         self.engine = self.report.plans[first].engine
         xla = self.report.plans[first].single.variant == XLA
         self._reference = Reference(bundle, recipe.threads, recipe.gpu, xla)
+        self._gradients = Gradients(bundle, recipe.threads)
         self._attach()
         self._instance().runner(first)
 
@@ -95,6 +104,21 @@ class Model:
             instance = self._instance()
         return _unwrap(await instance.batcher(chosen.name, loop).submit(feed, rows))
 
+    def gradient(
+        self,
+        x: object,
+        output: str | None = None,
+        index: int | None = None,
+        signature: str | None = None,
+    ) -> tuple[Array, Any]:
+        """One unit of a layer or output, as a number per row, and its gradient with respect to `x`.
+
+        A channel counts as its mean over all positions. `output` and `index` may be left out where
+        there is only one. Several float inputs get a dict of gradients. Raises InputError.
+        """
+        self._instance()  # it holds the cache entry, which the worker reads
+        return self._gradients.compute(self.signature(signature), x, output, index)
+
     def signature(self, name: str | None = None) -> Signature:
         """The signature of this name, or the default one. Raises InputError."""
         try:
@@ -114,6 +138,7 @@ class Model:
         self._instance = _closed
         self._instances.drop()
         self._reference.close()
+        self._gradients.close()
 
     def __enter__(self) -> Self:
         return self

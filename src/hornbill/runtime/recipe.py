@@ -39,6 +39,9 @@ class Recipe:
         """What to call the source. A version's number alone would say little."""
         return "/".join(self.source.parts[-2 if self.source.name.isdecimal() else -1 :])
 
+    def check_available(self) -> None:
+        """Raises ModelError if the source is known to be gone for good."""
+
     def check_unchanged(self) -> None:
         if self._read() != self._digest:
             raise ModelError(f"{self.source} has changed since its load began. Load it again.")

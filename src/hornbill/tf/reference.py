@@ -43,7 +43,7 @@ class Reference:
             self._load(folder)
         except (tf.errors.OpError, ValueError) as error:
             raise ModelError(
-                f"Expected a whole, valid model; TensorFlow could not load it: {_reason(error)}. "
+                f"Expected a whole, valid model; TensorFlow could not load it: {reason(error)}. "
                 "Check that every file of the model was copied in full."
             ) from None
         self._callables: dict[str, Callable[..., list[Any]]] = {}
@@ -60,11 +60,11 @@ class Reference:
         except _REFUSALS as error:
             came = ", ".join(f"{name!r} of shape {array.shape}" for name, array in feed.items())
             raise InputError(
-                f"The model refused input {came or '(none)'}: {_reason(error)}. "
+                f"The model refused input {came or '(none)'}: {reason(error)}. "
                 "Check the shapes and values against the model's signature."
             ) from None
         except tf.errors.OpError as error:
-            raise EngineError(f"TensorFlow failed: {_reason(error)}.") from None
+            raise EngineError(f"TensorFlow failed: {reason(error)}.") from None
         tensors = {info.name: feed[name] for name, info in definition.inputs.items()}
         tensors.update(zip(_fetches(definition), values, strict=True))
         return {name: _as_array(tensors[info.name]) for name, info in definition.outputs.items()}
@@ -117,7 +117,7 @@ def _as_array(value: Any) -> Array:
     return np.asarray(value, dtype=object if isinstance(value, bytes) else None)
 
 
-def _reason(error: Exception) -> str:
+def reason(error: Exception) -> str:
     """The kernel's own words, without the node names that TensorFlow wraps them in."""
     message = error.message if isinstance(error, tf.errors.OpError) else str(error)
     message = message.rpartition("Original stack trace")[0] or message

@@ -1,18 +1,44 @@
 """Writing a Keras model, of either generation, as a SavedModel with one signature."""
 
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from hornbill.errors import ModelError
+from hornbill.bundle import Bundle
+from hornbill.options import Options
 from hornbill.signature import Signature
+from hornbill.tf.inside import dropout, layers, part
+from hornbill.tf.inside.part import Ends
+from hornbill.tf.inside.signature import input_structure, named, named_outputs
+from hornbill.tf.inside.state import ExplicitState
 from hornbill.tf.signature_defs import tensor_spec
 
+_States = dict[str, tuple[Any, Any]]
+_WHOLE = Options()
 
-def save_keras(model: Any, folder: Path) -> Signature:
-    """Trace `model` in inference mode, for any number of rows, and save what the trace uses."""
-    function, specs, output_names = trace(model)
+
+@dataclass
+class _Trace:
+    function: Any
+    specs: dict[str, Any]
+    output_names: list[str]
+    marks: dict[str, tuple[str, int]]
+    """For each layer's name, the node that copies its tensor, and its channel axis."""
+
+
+def save_keras(model: Any, folder: Path, options: Options = _WHOLE) -> Signature:
+    """Trace `model` in inference mode, for any number of rows, and save what the trace uses.
+
+    Its layers are hooked meanwhile, so no other thread may be using it.
+    """
+    traced = _trace(model, options)
+    function = traced.function
     # Saving the model itself would trace every layer again, several times over.
     root = tf.Module()
     root.weights = list(function.variables)
@@ -23,99 +49,138 @@ def save_keras(model: Any, folder: Path) -> Signature:
         if isinstance(value, tf.saved_model.experimental.TrackableResource)
         or hasattr(value, "graph_debug_info")  # a loaded SavedModel, with tables of its own
     ]
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(root, str(folder), {"serving_default": function}, options)
-    _rename_inputs(folder, {f"input_{number}": name for number, name in enumerate(specs)})
+    saving = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, str(folder), {"serving_default": function}, saving)
+    _amend(folder, list(traced.specs), options)
+    bundle = Bundle(folder)
+    bundle.extra.mkdir(parents=True, exist_ok=True)
+    bundle.layers_path.write_text(json.dumps(traced.marks))
     return Signature(
         "serving_default",
-        {name: tensor_spec(spec) for name, spec in specs.items()},
-        {name: tensor_spec(function.structured_outputs[name]) for name in output_names},
+        {name: tensor_spec(spec) for name, spec in traced.specs.items()},
+        {name: tensor_spec(function.structured_outputs[name]) for name in traced.output_names},
         binding=True,
     )
 
 
 def trace(model: Any) -> tuple[Any, dict[str, Any], list[str]]:
     """The concrete function, its inputs' specs by name, and its outputs' names in Keras's order."""
-    structure = _input_structure(model)
-    specs = {
-        name: tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype)
-        for name, tensor in _named(structure, "input").items()
-    }
+    specs = _specs(named(input_structure(model)))
     output_names: list[str] = []
 
     def serve(*tensors: Any) -> dict[str, Any]:
-        by_identity = dict(zip(map(id, _named(structure, "input").values()), tensors, strict=True))
-        inputs = tf.nest.map_structure(lambda tensor: by_identity[id(tensor)], structure)
-        outputs = _named_outputs(model, model(inputs, training=False))
+        outputs = _call(model, tensors)
         output_names[:] = outputs
-        return {name: _plain(tensor) for name, tensor in outputs.items()}
+        return _plain(outputs)
 
+    return _concrete(serve, specs), specs, output_names
+
+
+def _trace(model: Any, options: Options) -> _Trace:
+    traced = _Trace(None, _specs(named(input_structure(model))), [], {})
+
+    def whole(*tensors: Any) -> Ends:
+        return _run(model, tensors, options)[0]
+
+    run: Callable[..., Ends] = whole
+    if options.inputs or options.outputs or options.explicit_state:
+        run, traced.specs = _part(model, traced.specs, options)
+
+    def serve(*tensors: Any) -> dict[str, Any]:
+        ends = run(*tensors)
+        traced.output_names, traced.marks = list(ends.outputs), _mark(ends)
+        return _plain(ends.outputs)
+
+    traced.function = _concrete(serve, traced.specs)
+    return traced
+
+
+def _part(
+    model: Any, specs: dict[str, Any], options: Options
+) -> tuple[Callable[..., Ends], dict[str, Any]]:
+    """A function for the part that `options` choose, and its inputs' specs."""
+    runs = []
+
+    def record(*tensors: Any) -> None:
+        runs.append(_run(model, tensors, options))
+
+    # Unlike tf.function, this does not make the outputs wait for every lookup and assertion.
+    try:
+        whole = tf.compat.v1.wrap_function(record, list(specs.values()))
+    except tf.errors.OperatorNotAllowedInGraphError:
+        whole = tf.compat.v1.wrap_function(tf.autograph.to_graph(record), list(specs.values()))
+    chosen = part.choose(*runs[-1], options)
+    smaller = part.pruned(whole, chosen)
+
+    def run(*tensors: Any) -> Ends:
+        found = smaller(*tensors)
+        return replace(chosen, outputs={name: found[name] for name in chosen.outputs}, layers=found)
+
+    return run, _specs(chosen.inputs)
+
+
+@tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+def _mark(ends: Ends) -> dict[str, tuple[str, int]]:
+    """Copies that nothing reads cost nothing, and let `Model.gradient` find any layer later."""
+    nodes = {tensor.name: tensor for tensor in ends.layers.values()}
+    nodes = {key: tf.identity(tensor, "hornbill_layer").op.name for key, tensor in nodes.items()}
+    return {name: (nodes[t.name], ends.channel_axes[name]) for name, t in ends.layers.items()}
+
+
+def _run(model: Any, tensors: tuple[Any, ...], options: Options) -> tuple[Ends, _States]:
+    """One call of the model, with every layer's tensors."""
+    recorder, state = layers.Recorder(model, apart=bool(options.inputs)), ExplicitState()
+    with ExitStack() as hooks:
+        if options.dropout:
+            hooks.enter_context(dropout.dropping(model))
+        if options.explicit_state:
+            hooks.enter_context(state.exposing(model))
+        hooks.enter_context(recorder.recording())
+        outputs = _call(model, tensors)
+    inputs = dict(zip(named(input_structure(model)), tensors, strict=True))
+    every = inputs | layers.by_name(recorder.tensors()) | outputs
+    axes = {name: recorder.channel_axis(tensor) for name, tensor in every.items()}
+    return Ends(inputs, outputs, every, axes), state.named(recorder.paths())
+
+
+def _call(model: Any, tensors: tuple[Any, ...]) -> dict[str, Any]:
+    structure = input_structure(model)
+    by_identity = dict(zip(map(id, named(structure).values()), tensors, strict=True))
+    inputs = tf.nest.map_structure(lambda tensor: by_identity[id(tensor)], structure)
+    return named_outputs(model, model(inputs, training=False))
+
+
+def _specs(tensors: dict[str, Any]) -> dict[str, Any]:
+    return {name: tf.TensorSpec([None, *t.shape[1:]], t.dtype) for name, t in tensors.items()}
+
+
+def _concrete(serve: Callable[..., Any], specs: dict[str, Any]) -> Any:
     # Keras's names need not be Python identifiers, so the trace uses stand-ins.
     stand_ins = [
         tf.TensorSpec.from_spec(spec, f"input_{number}")
         for number, spec in enumerate(specs.values())
     ]
     try:
-        function = tf.function(serve, autograph=False).get_concrete_function(*stand_ins)
+        return tf.function(serve, autograph=False).get_concrete_function(*stand_ins)
     except tf.errors.OperatorNotAllowedInGraphError:
         # A layer branches or loops on a tensor in Python. AutoGraph is too slow to use unasked.
-        function = tf.function(serve).get_concrete_function(*stand_ins)
-    return function, specs, output_names
+        return tf.function(serve).get_concrete_function(*stand_ins)
 
 
-def _input_structure(model: Any) -> Any:
-    """The model's symbolic inputs, nested as its `call` takes them."""
-    if not getattr(model, "inputs", None):
-        raise ModelError(
-            "A model must record its input shape, and this one was saved without. "
-            "Save it again with an Input layer in front."
-        )
-    structure = getattr(model, "_inputs_struct", None)
-    if structure is None:
-        structure = getattr(model, "_nested_inputs", model.inputs[0])
-    return structure
-
-
-def _named(structure: Any, side: str) -> dict[str, Any]:
-    """Symbolic tensors by their dict keys, or else by their layers' names, in Keras's order."""
-    if isinstance(structure, dict) and not any(map(tf.nest.is_nested, structure.values())):
-        return dict(structure)
-    named: dict[str, Any] = {}
-    for tensor in tf.nest.flatten(structure):
-        name = base = tensor._keras_history[0].name
-        while name in named:
-            name = f"{base}_{len(named)}"
-        named[name] = tensor
-    return named
-
-
-def _named_outputs(model: Any, outputs: Any) -> dict[str, Any]:
-    if isinstance(outputs, dict) and not any(map(tf.nest.is_nested, outputs.values())):
-        return dict(outputs)
-    tensors = tf.nest.flatten(outputs)
-    if not getattr(model, "outputs", None):  # a subclass of Model
-        return {f"output_{number}": tensor for number, tensor in enumerate(tensors, 1)}
-    names = getattr(model, "output_names", None) or [model.layers[-1].name]
-    if len(set(names)) != len(tensors):
-        names = list(_named(model.outputs, "output"))
-    return dict(zip(names, tensors, strict=True))
-
-
-def _plain(tensor: Any) -> Any:
+def _plain(tensors: dict[str, Any]) -> dict[str, Any]:
     """NumPy has no bfloat16, and float32 holds every such value exactly."""
-    return tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor
+    return {n: tf.cast(t, tf.float32) if t.dtype == tf.bfloat16 else t for n, t in tensors.items()}
 
 
-def _rename_inputs(folder: Path, names: dict[str, str]) -> None:
-    from tensorflow.core.protobuf import saved_model_pb2
-
-    saved = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+def _amend(folder: Path, input_names: list[str], options: Options) -> None:
+    """Puts the real names in place of the stand-ins, and takes seeds out of dropout."""
+    saved = SavedModel.FromString((folder / "saved_model.pb").read_bytes())
     inputs = saved.meta_graphs[0].signature_def["serving_default"].inputs
-    infos = {
-        names[key]: type(info).FromString(info.SerializeToString()) for key, info in inputs.items()
-    }
+    infos = [inputs[f"input_{number}"].SerializeToString() for number in range(len(input_names))]
     inputs.clear()
-    for name, info in infos.items():
-        inputs[name].CopyFrom(info)
+    for name, info in zip(input_names, infos, strict=True):
+        inputs[name].ParseFromString(info)
+    if options.dropout:
+        dropout.unseed(saved.meta_graphs[0].graph_def)
     (folder / "saved_model.pb").write_bytes(saved.SerializeToString())
     (folder / "fingerprint.pb").unlink(missing_ok=True)

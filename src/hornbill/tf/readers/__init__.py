@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hornbill.options import Options
 from hornbill.sources import Kind, Source
-from hornbill.tf.readers import graphs, keras_files
+from hornbill.tf.readers import graphs, keras_files, snapshots
 from hornbill.tf.readers.reading import Reading
 
 __all__ = ["Reading", "read"]
@@ -14,4 +14,6 @@ def read(source: Source, options: Options, folder: Path) -> Reading:
     """Write `source` into `folder`, which does not exist yet, as a SavedModel tagged `serve`."""
     if source.kind is Kind.GRAPH:
         return graphs.read(source.path, options, folder)
+    if source.kind is Kind.SNAPSHOT:
+        return snapshots.read(source.path, folder)
     return keras_files.read(source, options, folder)

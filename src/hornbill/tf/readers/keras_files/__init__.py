@@ -14,6 +14,7 @@ from typing import Any
 from hornbill.errors import HornbillError, ModelError
 from hornbill.options import Options
 from hornbill.sources import Kind, Source
+from hornbill.tf.inside.state import forget_state
 from hornbill.tf.readers.keras_files import (
     architecture,
     archive,
@@ -28,7 +29,7 @@ from hornbill.tf.readers.keras_files.saved import Saved, Store
 from hornbill.tf.readers.reading import Reading
 from hornbill.tf.saving import save_keras
 
-__all__ = ["open_model", "read"]
+__all__ = ["forget_state", "open_model", "read"]
 
 _BUILT_BY_KERAS2 = "TensorFlowOpLayer TFOpLambda SlicingOpLambda InstanceMethod InstanceProperty"
 
@@ -36,7 +37,7 @@ _BUILT_BY_KERAS2 = "TensorFlowOpLayer TFOpLambda SlicingOpLambda InstanceMethod 
 def read(source: Source, options: Options, folder: Path) -> Reading:
     model, saved = open_model(source, options)
     with _explained(source.path):
-        return Reading(saved.format, str(saved.era), save_keras(model, folder))
+        return Reading(saved.format, str(saved.era), save_keras(model, folder, options))
 
 
 def open_model(source: Source, options: Options) -> tuple[Any, Saved]:
@@ -45,16 +46,9 @@ def open_model(source: Source, options: Options) -> tuple[Any, Saved]:
         saved = _upgraded(_contents(source, options))
         model = _build(saved, options, source.path.parent)
     forget_state(model)
-    if "'training': True" not in str(saved.config):
+    if not options.dropout and "'training': True" not in str(saved.config):
         _skip_unused_dropout(model)
     return model, saved
-
-
-def forget_state(model: Any) -> None:
-    """Make every call start from the initial state, so that callers can't leak into each other."""
-    for layer in model._flatten_layers():
-        if vars(layer).get("stateful") or vars(layer).get("_stateful"):
-            layer.stateful = False
 
 
 def _skip_unused_dropout(model: Any) -> None:

@@ -1,0 +1,88 @@
+"""`Model.gradient`: the caller's side of a worker that differentiates the bundle."""
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hornbill.bundle import Bundle
+from hornbill.errors import InputError, ModelError
+from hornbill.rows import fixed_rows, in_chunks
+from hornbill.signature import Array, Arrays, Signature
+from hornbill.worker import Worker, WorkerLost
+
+
+class Gradients:
+    """Shared with forks and unpickled copies. The worker starts on first use."""
+
+    def __init__(self, bundle: Bundle, threads: int) -> None:
+        self._is_lite = bundle.is_lite
+        self._stateful = any(facts.stateful for facts in bundle.manifest.facts.values())
+        self._worker = Worker("hornbill.tf.gradients:Gradients", bundle.folder, threads)
+
+    def compute(
+        self, signature: Signature, x: Any, output: str | None, index: int | None
+    ) -> tuple[Array, Any]:
+        floats = self._float_inputs(signature)
+        output, index = _output(signature, output), _index(index)
+        feed, rows = signature.judge(x)
+        run = partial(self._run, signature.name, output, index)
+        step = fixed_rows(signature) if rows else None
+        answer = in_chunks(run, feed, step=step, exact=True) if step else run(feed)
+        gradients = {name: answer[f"gradient/{name}"] for name in floats}
+        if len(floats) > 1:
+            return answer["value"], gradients
+        gradient = gradients[floats[0]]
+        if len(feed) == 1 and not hasattr(x, "keys"):  # judging may have supplied a last axis
+            gradient = gradient.reshape(np.shape(x))
+        return answer["value"], gradient
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def _run(self, *arguments: object) -> Arrays:
+        try:
+            return dict(self._worker.call("run", *arguments))
+        except WorkerLost:
+            return dict(self._worker.call("run", *arguments))
+
+    def _float_inputs(self, signature: Signature) -> list[str]:
+        if self._is_lite:
+            raise ModelError(
+                "A gradient needs a Keras model or a TensorFlow graph; a .tflite file cannot be "
+                "differentiated. Load the model that it was converted from."
+            )
+        if self._stateful:
+            raise ModelError(
+                "A gradient needs a model that only computes; this one changes its variables as "
+                "it runs. Save it again without those updates."
+            )
+        floats = [name for name, spec in signature.inputs.items() if spec.dtype.kind == "f"]
+        if not floats:
+            came = ", ".join(f"{name!r} is {spec}" for name, spec in signature.inputs.items())
+            raise InputError(
+                f"A gradient needs a float input; {came}. Load the model with inputs= naming a "
+                "later layer, such as its embedding, and feed that."
+            )
+        return floats
+
+
+def _output(signature: Signature, output: object) -> str:
+    if isinstance(output, str):
+        return output
+    if output is None and len(signature.outputs) == 1:
+        return next(iter(signature.outputs))
+    raise InputError(
+        f"output must name a layer or one of {', '.join(map(repr, signature.outputs))}; got "
+        f"{output!r:.80}. Pass one as output=."
+    )
+
+
+def _index(index: Any) -> int | None:
+    try:
+        return None if index is None else operator.index(index)
+    except TypeError:
+        raise InputError(
+            f"index must be one whole number; got {index!r:.80}. Pass the unit's position."
+        ) from None

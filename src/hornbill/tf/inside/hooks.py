@@ -1,0 +1,41 @@
+"""Changing layers for the length of a `with` block. The model must be in no other thread's use."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+
+@contextmanager
+def changed(owner: Any, **values: Any) -> Iterator[None]:
+    """Sets attributes behind the back of Keras, which would track them."""
+    attributes = vars(owner)
+    before = {name: attributes[name] for name in values if name in attributes}
+    attributes.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            attributes.pop(name, None)
+        attributes.update(before)
+
+
+def hooked(layer: Any, around: Callable[..., Any]) -> AbstractContextManager[None]:
+    """Each call of `layer` becomes `around(layer, call, *args, **kwargs)`."""
+    method = "quantized_call" if getattr(layer, "quantization_mode", None) else "call"
+    call = getattr(layer, method)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        return around(layer, call, *args, **kwargs)
+
+    hook.__signature__ = inspect.signature(call)  # type: ignore[attr-defined]
+    return changed(layer, **{method: hook})
+
+
+def is_a(thing: Any, *names: str) -> bool:
+    """`isinstance` by class name, which suits both generations and imports neither."""
+    return any(kind.__name__ in names for kind in type(thing).__mro__)
+
+
+def is_recurrent(layer: Any) -> bool:
+    return is_a(layer, "RNN")

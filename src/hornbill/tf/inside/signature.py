@@ -1,0 +1,67 @@
+"""The inputs and outputs of a Keras model, under their names and in Keras's order."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from hornbill.errors import ModelError
+
+
+def input_structure(model: Any) -> Any:
+    """The model's symbolic inputs, or their specs, nested as its `call` takes them."""
+    if not getattr(model, "inputs", None):
+        return _as_first_called(model)
+    structure = getattr(model, "_inputs_struct", None)
+    if structure is None:
+        structure = getattr(model, "_nested_inputs", model.inputs[0])
+    return structure
+
+
+def named(structure: Any) -> dict[str, Any]:
+    """Tensors by their dict keys, or else by their layers' names, or else by number."""
+    if _is_flat_dict(structure):
+        return dict(structure)
+    found: dict[str, Any] = {}
+    for number, tensor in enumerate(tf.nest.flatten(structure), 1):
+        history = getattr(tensor, "_keras_history", None)
+        name = base = history[0].name if history else f"input_{number}"
+        while name in found:
+            name = base = f"{base}_{len(found)}"
+        found[name] = tensor
+    return found
+
+
+def named_outputs(model: Any, outputs: Any) -> dict[str, Any]:
+    if _is_flat_dict(outputs):
+        return dict(outputs)
+    tensors = tf.nest.flatten(outputs)
+    if not getattr(model, "outputs", None):  # a subclass of Model
+        return {f"output_{number}": tensor for number, tensor in enumerate(tensors, 1)}
+    names = getattr(model, "output_names", None) or [model.layers[-1].name]
+    if len(set(names)) != len(tensors):
+        names = list(named(model.outputs))
+    return dict(zip(names, tensors, strict=True))
+
+
+def _is_flat_dict(structure: Any) -> bool:
+    return isinstance(structure, dict) and not any(map(tf.nest.is_nested, structure.values()))
+
+
+def _as_first_called(model: Any) -> Any:
+    """A subclass remembers its first input. Keras 3 keeps the shapes alone, and casts the rest."""
+    if specs := getattr(model, "_saved_model_inputs_spec", None):
+        return tf.nest.map_structure(lambda s: tf.TensorSpec(s.shape, s.dtype), specs)
+    if shapes := getattr(model, "_build_shapes_dict", None):
+        return _specs(next(iter(shapes.values())), model.input_dtype)
+    raise ModelError(
+        "A model must record its input shape, and this one has not. "
+        "Call it on an input first, or wrap it: x = keras.Input(shape); keras.Model(x, model(x))."
+    )
+
+
+def _specs(shapes: Any, dtype: str) -> Any:
+    if isinstance(shapes, dict):
+        return {key: _specs(shape, dtype) for key, shape in shapes.items()}
+    if all(size is None or isinstance(size, int) for size in shapes):
+        return tf.TensorSpec(shapes, dtype)
+    return [_specs(shape, dtype) for shape in shapes]
