@@ -115,3 +115,16 @@ def test_what_cannot_be_trained_is_refused(tmp_path):
     for source in (FIXTURES / "tf012-session-bundle", tmp_path / "absent.h5", object()):
         with pytest.raises(hornbill.ModelError):
             hornbill.Live(source)
+
+
+@pytest.mark.slow
+def test_a_snapshot_is_an_ordinary_model_that_later_edits_leave_alone(keras):
+    live = hornbill.Live(small(keras))
+    before = live.predict(X)
+    with live.edit() as model:
+        model.train_on_batch(X, Y)
+        snapshot = live.snapshot(engine="onnxruntime")
+    with snapshot:
+        assert snapshot.signature().inputs == live.signature().inputs
+        assert_close(snapshot.predict(X), before)
+    assert not np.allclose(live.predict(X), before)

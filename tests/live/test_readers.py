@@ -51,6 +51,9 @@ def torn(answers):
     return int(np.sum(answers.min(axis=1) != answers.max(axis=1)))
 
 
+@pytest.mark.parametrize(
+    "keras", ["keras", pytest.param("tf_keras", marks=pytest.mark.slow)], indirect=True
+)
 def test_no_answer_is_torn_in_ten_thousand_calls_during_constant_edits(keras):
     live = hornbill.Live(chain(keras))
     answers = answers_during_edits(live.predict, live.set_weights, 10_000)
