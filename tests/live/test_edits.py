@@ -172,7 +172,7 @@ def test_a_subclass_of_model_needs_only_to_have_been_called(keras):
             return self.value(x) + self.advantage(x)
 
     model = Duel()
-    with pytest.raises(hornbill.ModelError, match="call it once"):
+    with pytest.raises(hornbill.ModelError, match="record its input shape"):
         hornbill.Live(model)
     model(X)
     live = hornbill.Live(model)

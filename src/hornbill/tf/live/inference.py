@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import tensorflow as tf
-
 from hornbill.errors import ModelError
 from hornbill.tf.era import Era
 
@@ -30,7 +28,7 @@ def keras_of(model: Any) -> Any:
 
 @contextmanager
 def for_inference(model: Any) -> Iterator[None]:
-    """Recurrent layers start from their initial state, and a subclass of Model has inputs."""
+    """Meanwhile, recurrent layers start each call from their initial state."""
     keras = keras_of(model)
     with ExitStack() as undo:
         for layer in model._flatten_layers():
@@ -43,38 +41,4 @@ def for_inference(model: Any) -> Iterator[None]:
                 # Traced for any length, Keras 3's own counts the steps wrongly.
                 undo.callback(setattr, layer, "__class__", type(layer))
                 behaviours.restore(layer, Era.of(keras.__version__))
-        if not getattr(model, "inputs", None):
-            inputs = _inputs(model, keras)
-            for name, value in {
-                "inputs": tf.nest.flatten(inputs),
-                "_inputs_struct": inputs,
-            }.items():
-                if name in vars(model):
-                    undo.callback(vars(model).update, {name: vars(model)[name]})
-                undo.callback(vars(model).pop, name)
-                vars(model)[name] = value
         yield
-
-
-def _inputs(model: Any, keras: Any) -> Any:
-    """Placeholders like the model's first input, of which Keras 3 recalls only the shapes."""
-
-    def like(item: Any, name: str) -> Any:
-        if isinstance(item, tf.TensorSpec):
-            return keras.Input(item.shape[1:], dtype=item.dtype, name=name)
-        if isinstance(item, dict):
-            return {key: like(part, key) for key, part in item.items()}
-        if isinstance(item[0], int | None):
-            return keras.Input(item[1:], name=name)
-        return [like(part, f"{name}_{number}") for number, part in enumerate(item, 1)]
-
-    if keras.__name__ == "keras":
-        arguments = list((model._build_shapes_dict or {}).values())
-    else:
-        arguments = (model.save_spec() or [()])[0]
-    if len(arguments) != 1:
-        raise ModelError(
-            f"Live needs the shape of a model's input, and {model.name!r} has recorded none. "
-            "Give it an Input, or call it once with all of its inputs in the first argument."
-        )
-    return like(arguments[0], "input_1" if isinstance(arguments[0], tf.TensorSpec) else "input")
