@@ -1,6 +1,7 @@
 """Live models of both generations, written and run in this process, against Keras itself."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import keras as keras3
 import numpy as np
@@ -75,6 +76,7 @@ def test_layers_of_a_nested_model_are_outputs_in_the_order_asked(keras, write):
         write(model, outputs="cnov")
 
 
+@pytest.mark.slow
 def test_a_shared_layers_calls_count_as_written_and_idle_inputs_go(keras, write):
     inputs = [keras.Input((4,), dtype="int32", name=name) for name in ("left", "right")]
     table = keras.layers.Embedding(9, 3, mask_zero=True)
@@ -115,6 +117,7 @@ def test_gradients_equal_the_tapes(keras, write):
             written.gradient(x, "conv", index)
 
 
+@pytest.mark.slow
 def test_gradients_pass_through_masked_recurrent_layers(keras, write):
     layers = keras.layers
     both = layers.Bidirectional(layers.LSTM(3, return_sequences=True, dropout=0.3))
@@ -141,6 +144,7 @@ def test_gradients_work_beside_a_table_of_words(keras, write):
     assert got["gradient/x"].tolist() == [[0, 1, 0], [0, 0, 0]]
 
 
+@pytest.mark.slow
 def test_every_kind_of_dropout_draws_anew_and_nothing_else_trains(keras, write):
     layers = keras.layers
     x = keras.Input((6, 16))
@@ -194,6 +198,30 @@ def test_explicit_state_streams_as_keras_does(keras, write):
     for chunk in normal(3, 2, 3, 2):
         state = written({"x": chunk, **state})
         assert_close(state.pop("conv"), model(chunk))
+
+
+def test_a_wired_initial_state_begins_a_stream_as_in_keras(keras, write):
+    x, start = keras.Input((3, 2), batch_size=2, name="x"), keras.Input((4,), 2, name="start")
+    first = keras.layers.GRU(4, stateful=True, name="first")(x, initial_state=[start])
+    second = keras.layers.GRU(4, stateful=True, name="second")(x)
+    model = keras.Model([x, start], keras.layers.Add(name="y")([first, second]))
+    written = write(model, explicit_state=True)
+    state = dict.fromkeys(list(written.signature.inputs)[2:], np.zeros((2, 4)))
+    for chunk in normal(3, 2, 3, 2):
+        state = written({"x": chunk, "start": normal(2, 4), **state})
+        assert_close(state.pop("y"), model([chunk, normal(2, 4)]))
+
+
+@pytest.mark.slow
+def test_a_thread_that_is_predicting_sees_nothing_of_a_snapshot(keras, write):
+    model = keras.Sequential([keras.Input((4, 3)), keras.layers.GRU(8, dropout=0.5)])
+    x = normal(2, 4, 3)
+    want = model(x).numpy()
+    with ThreadPoolExecutor(1) as thread:
+        writing = thread.submit(write, model, dropout=True)
+        while not writing.done():
+            assert_close(model(x), want)
+    assert not np.allclose(writing.result()(x).popitem()[1], want)
 
 
 def test_a_subclass_is_snapshotted_and_left_as_it_was(keras, write):

@@ -80,7 +80,7 @@ class Gradients:
         if self._layers is None:
             keys = {key: in_full(info.name) for key, info in definition.outputs.items()}
             try:
-                return ends._tensor(nodes, output, keys, "output"), -1
+                return ends.tensor_named(nodes, output, keys, "output"), -1
             except ModelError as error:
                 raise InputError(str(error)) from None
         if output not in self._layers:
@@ -93,6 +93,11 @@ class _Derivative:
     """One layer's value and gradients. The unit is fed, so that all of them share one graph."""
 
     def __init__(self, frozen: Frozen, output: str, axis: int, reference: Reference) -> None:
+        if any(node.op == "LoopCond" for node in frozen.graph.node):
+            raise ModelError(
+                f"Expected a graph that can be differentiated; {output!r} comes after a loop of "
+                "TensorFlow 1, which cannot. Name an earlier tensor, or load the Keras file."
+            )
         self._output, self._inputs = output, frozen.inputs
         for node in every_node(frozen.graph):  # these name Python functions that are not here
             node.attr.pop("_gradient_op_type", None)

@@ -34,9 +34,9 @@ def choose(meta: MetaGraphDef, inputs: Names, outputs: Names) -> None:
     if {*(inputs or ()), *(outputs or ())} - {*input_keys, *output_keys}:
         open_calls(meta.graph_def, output_keys.values())
     nodes = by_name(meta.graph_def)
-    fed = {name: _tensor(nodes, name, input_keys, "inputs") for name in inputs or ()}
+    fed = {name: tensor_named(nodes, name, input_keys, "inputs") for name in inputs or ()}
     if outputs:
-        asked = {name: _tensor(nodes, name, output_keys, "outputs") for name in outputs}
+        asked = {name: tensor_named(nodes, name, output_keys, "outputs") for name in outputs}
     elif default:
         asked = {key: output_keys[key] for key, info in default.outputs.items() if info.name}
     else:
@@ -75,7 +75,7 @@ def _listed(names: Iterable[str]) -> str:
     return (", ".join(map(repr, names[:30])) or "(none)") + ", ..." * (len(names) > 30)
 
 
-def _tensor(nodes: Nodes, name: str, keys: dict[str, str], option: str) -> str:
+def tensor_named(nodes: Nodes, name: str, keys: dict[str, str], option: str) -> str:
     """The tensor meant by `name`, which may be a key of one of the model's own signatures."""
     if name in keys:
         return keys[name]
