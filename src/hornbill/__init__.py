@@ -9,6 +9,7 @@ model.predict(x)
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hornbill import forks
 from hornbill.errors import EngineError, HornbillError, InputError, ModelError, OptionError
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'hornbill' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"hornbill.{_HOMES[name]}"), name)
+    with forks.gate:  # a child forked half way through an import could never finish it
+        home = importlib.import_module(f"hornbill.{_HOMES[name]}")
+    value = globals()[name] = getattr(home, name)
     return value
 
 

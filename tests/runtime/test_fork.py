@@ -1,40 +1,197 @@
+"""Forks at the worst moments, with a model on every engine. Each script is a process of its own."""
+
+import subprocess
+import sys
+import textwrap
+
 import pytest
 
-from tests.support import ENGINES, run_script
+from tests.hosts import engines
+from tests.support import is_gone, run_script, wait_until
 
-FORK_WHILE_PREDICTING = """
-    import os, sys, threading, warnings
-    import numpy as np, hornbill
+PRELUDE = """
+import ctypes, faulthandler, os, signal, sys, threading, warnings
+import hornbill
+from tests.hosts import engines
 
-    warnings.simplefilter("ignore", DeprecationWarning)  # Python's own, on forking with threads
-    model = hornbill.load(sys.argv[1], engine=sys.argv[2])
-    recorded = dict(np.load(sys.argv[3]))
-    wrong, stop = [], threading.Event()
+warnings.simplefilter("ignore", DeprecationWarning)  # Python's own, on forking with threads
+fork_from_c = ctypes.PyDLL(None).fork  # as uWSGI does: with the GIL, and with no hooks
+FAST = ["onnxruntime", "openvino", "litert"]
 
-    def right():
-        return np.allclose(model.predict(recorded["x"]), recorded["y"], atol=1e-5)
+def in_child(check, fork=os.fork, leave=sys.exit):
+    if not (pid := fork()):
+        signal.alarm(150)
+        leave(0 if check() else 1)
+    assert os.waitpid(pid, 0)[1] == 0
+    return True
 
-    def keep_predicting():
-        while not stop.is_set():
-            if not right():
-                wrong.append(1)
+def right(models):
+    return engines.right(models) == [model.engine for model in models]
 
-    threads = [threading.Thread(target=keep_predicting, daemon=True) for _ in range(3)]
-    for thread in threads:
-        thread.start()
-    statuses = set()
-    for number in range(int(sys.argv[4])):
-        if not (pid := os.fork()):
-            sys.exit(0 if number % 3 == 0 or right() else 1)  # some children never predict
-        statuses.add(os.waitpid(pid, 0)[1])
-    stop.set()
-    for thread in threads:
-        thread.join()
-    print(statuses, wrong)
+def load_use_close(names=FAST):
+    own = engines.load(names)
+    answer = right(own)
+    engines.close(own)
+    return answer
+
+class Meanwhile:
+    def __init__(self, *checks):
+        self.stop = threading.Event()
+        self.threads = [threading.Thread(target=self.run, args=[c], daemon=True) for c in checks]
+
+    def run(self, check):
+        while not self.stop.is_set():
+            assert check()
+
+    def __enter__(self):
+        for thread in self.threads:
+            thread.start()
+
+    def __exit__(self, kind, *_):
+        if kind is not SystemExit:  # which is how a child leaves
+            self.stop.set()
+            for thread in self.threads:
+                thread.join()
 """
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_children_forked_while_threads_predict_answer_and_exit(zoo, engine):
-    arguments = zoo / "lstm.h5", engine, zoo / "lstm.npz", 9
-    assert run_script(FORK_WHILE_PREDICTING, *arguments) == "{0} []"
+@pytest.fixture(autouse=True)
+def cached(zoo):
+    engines.close(engines.load(["onnxruntime", "litert"]))
+
+
+def succeeds(script, *arguments, **environment):
+    source = f"{PRELUDE}{textwrap.dedent(script)}\nprint('done')"
+    return run_script(source, *arguments, **environment) == "done"
+
+
+def test_children_forked_while_threads_predict_load_and_close_answer_and_exit():
+    assert succeeds("""
+        models = engines.load()
+        engines.use_from_a_loop(models)
+        with Meanwhile(lambda: right(models), lambda: right(models), load_use_close):
+            for _ in range(2):
+                in_child(lambda: True)
+                in_child(lambda: right(models))
+                in_child(lambda: load_use_close(engines.ALL) and right(models))
+                in_child(lambda: in_child(lambda: right(models)) and right(models))
+                in_child(lambda: engines.close(models) is None)
+    """)
+
+
+def test_a_child_loads_what_its_parent_has_closed_or_never_had(zoo):
+    script = """
+        def another():
+            with hornbill.load(sys.argv[1], engine="openvino", threads=2) as model:
+                return model.predict([[0] * 6]).shape == (1, 3)
+
+        assert load_use_close() and another()
+        in_child(load_use_close)
+        models = engines.load(FAST)
+        in_child(lambda: another() and another() and right(models))
+    """
+    assert succeeds(script, zoo / "mlp.keras")
+
+
+def test_a_child_forked_from_c_in_the_middle_of_calls_and_loads_answers():
+    assert succeeds("""
+        from hornbill import forks
+
+        models = engines.load(FAST)
+        engines.use_from_a_loop(models)
+        in_child(lambda: right(models) and not forks.torn(), fork_from_c)
+
+        held, done = threading.Event(), threading.Event()
+        def hold_the_gate():
+            with forks.gate:
+                held.set()
+                return done.wait()
+        with Meanwhile(hold_the_gate, lambda: right(models[1:2]), lambda: right(models[1:2])):
+            held.wait()
+            # Python itself cannot exit in order here: it believes that the other threads live.
+            in_child(lambda: right(models) and load_use_close(), fork_from_c, os._exit)
+            done.set()
+    """)
+
+
+def test_a_process_exits_cleanly_while_its_daemon_threads_predict():
+    assert succeeds("""
+        import numpy as np
+
+        started = threading.Barrier(3)
+        def predict_for_ever(model, x=np.ones((500, 50), "i4")):
+            started.wait()
+            while True:
+                model.predict(x)
+        for model in engines.load(["onnxruntime", "openvino"]):
+            threading.Thread(target=predict_for_ever, args=[model], daemon=True).start()
+        started.wait()
+        right([model])
+    """)
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_pool_takes_pickled_models(method):
+    script = """
+        import multiprocessing, psutil
+
+        models = engines.load()
+        with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
+            assert pool.map(engines.right, [models] * 4, 1) == [engines.ALL] * 4
+            commands = [child.cmdline() for child in psutil.Process().children(recursive=True)]
+            assert sum("-P" in command for command in commands) == 1, "one TensorFlow for all"
+    """
+    assert succeeds(script, method)
+
+
+@pytest.mark.slow
+def test_a_parent_that_has_run_tensorflow_itself_can_fork():
+    script = """
+        import tensorflow as tf
+
+        (tf.ones((512, 512)) @ tf.ones((512, 512))).numpy()
+        models = engines.load()
+        assert right(models)
+        # TensorFlow's own exit is not for Hornbill to mend, so leave as multiprocessing does.
+        in_child(lambda: right(models) and load_use_close(engines.ALL), leave=os._exit)
+    """
+    done = subprocess.run([sys.executable, "-c", PRELUDE + textwrap.dedent(script)], check=False)
+    assert done.returncode == 0
+
+
+@pytest.mark.slow
+def test_a_child_joins_the_first_load_that_its_parent_has_begun(tmp_path):
+    script = """
+        from pathlib import Path
+        from tests.support import wait_until
+
+        with Meanwhile(lambda: load_use_close(["onnxruntime"])):
+            wait_until(lambda: list(Path(os.environ["HORNBILL_CACHE"]).glob("*.draft")))
+            in_child(load_use_close)
+    """
+    assert succeeds(script, HORNBILL_CACHE=str(tmp_path))
+
+
+def test_a_child_outlives_its_killed_parent_and_the_worker_ends_with_the_child():
+    script = """
+        import psutil
+
+        models = engines.load()
+        (worker,) = psutil.Process().children()
+        if os.fork():
+            signal.pause()
+        print(worker.pid, flush=True)
+        input()
+        print(right(models), os.getpid(), len(psutil.Process().children()), flush=True)
+        sys.stdin.read()
+        os.kill(os.getpid(), signal.SIGKILL)
+    """
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, text=True, bufsize=1) as parent:
+        worker = int(parent.stdout.readline())
+        parent.kill()
+        parent.wait()
+        print(file=parent.stdin)
+        right, child, new_workers = parent.stdout.readline().split()
+        assert (right, new_workers, is_gone(worker)) == ("True", "0", False)
+    wait_until(lambda: is_gone(int(child)) and is_gone(worker))

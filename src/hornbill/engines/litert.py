@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbill import forks
 from hornbill.bundle import Bundle
+from hornbill.engines import native
 from hornbill.engines.base import Declined, Engine
 from hornbill.errors import InputError, ModelError
 from hornbill.signature import Arrays, Signature, TensorSpec
@@ -30,9 +30,7 @@ def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
 
 
 def start(folder: Path, signature: Signature, threads: int) -> Engine:
-    (path,) = folder.iterdir()
-    with forks.gate, _without_greeting():
-        return _Verified(Interpreter(path, threads, path.stem == _DELEGATE), signature.name)
+    return native.start(_Verified, folder, signature, threads)
 
 
 @contextmanager
@@ -123,8 +121,11 @@ class Reference(Interpreter):
 
 
 class _Verified:
-    def __init__(self, interpreter: Interpreter, signature: str) -> None:
-        self._interpreter, self._signature = interpreter, signature
+    def __init__(self, folder: Path, signature: Signature, threads: int) -> None:
+        (path,) = folder.iterdir()
+        with _without_greeting():
+            self._interpreter = Interpreter(path, threads, path.stem == _DELEGATE)
+        self._signature = signature.name
 
     def run(self, feed: Arrays) -> Arrays:
         try:

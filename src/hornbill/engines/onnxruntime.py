@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from hornbill import forks, telemetry
+from hornbill import telemetry
+from hornbill.engines import native
 from hornbill.engines.base import INPUT, OUTPUT, STATIC, VALID, Declined, Engine
 from hornbill.engines.base import variants as variants
 from hornbill.signature import Arrays, Signature
@@ -29,8 +30,7 @@ def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
 def start(folder: Path, signature: Signature, threads: int) -> Engine:
     # A forked child always builds its own session: an inherited one may have lost its threads, or
     # hold the lock of its memory arena.
-    with forks.gate:
-        return _Session(_as_it_is(folder / "model.onnx", threads), signature)
+    return native.start(_Session, folder, signature, threads)
 
 
 def _as_it_is(graph: Path, threads: int) -> Any:
@@ -51,7 +51,8 @@ def _configure(threads: int) -> tuple[Any, Any]:
 
 
 class _Session:
-    def __init__(self, session: Any, signature: Signature) -> None:
+    def __init__(self, folder: Path, signature: Signature, threads: int) -> None:
+        session = _as_it_is(folder / "model.onnx", threads)
         self._run = session._sess.run  # the public wrapper checks again what is already judged
         self._inputs = [(node.name, node.name.removeprefix(INPUT)) for node in session.get_inputs()]
         self._outputs = list(signature.outputs)

@@ -2,20 +2,20 @@
 
 It repacks weights into private memory, so handles and forks share one compiled model. A fork leaves
 the helper threads behind, and the calling thread then does their work. That is safe only if no
-call is under way at the fork, so a fork waits for the calls to drain.
+call is under way at the fork, which `hornbill.forks` sees to.
 """
 
-import os
+import sys
 import threading
 import time
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from hornbill import forks, telemetry
+from hornbill.engines import native
 from hornbill.engines.base import INPUT, OUTPUT, STATIC, VALID, Declined, Engine
 from hornbill.engines.base import variants as variants
 from hornbill.errors import EngineError
@@ -25,10 +25,6 @@ from hornbill.signature import Arrays, Signature
 _SETTLE_SECONDS = 0.02
 # It computes with integers as int32, and sometimes as float32.
 _LARGEST_INTEGER = 2**24
-
-_compiled: WeakValueDictionary[Path, "_Compiled"] = WeakValueDictionary()
-_turnstile = threading.Lock()
-_calls: list[None] = []  # one item per call under way; unlike a counter, it needs no lock
 
 
 def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
@@ -42,11 +38,8 @@ def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
 
 
 def start(folder: Path, signature: Signature, threads: int) -> Engine:
-    with forks.gate:
-        engine = _compiled.get(folder)
-        if engine is None:
-            engine = _compiled[folder] = _Compiled(folder, signature, threads)
-        return engine
+    forks.activity.get().settle_seconds = _SETTLE_SECONDS
+    return native.start(_Compiled, folder, signature, threads, inheritable=True)
 
 
 def _library() -> Any:
@@ -86,20 +79,20 @@ class _Compiled:
         self._infer = partial(ov._pyopenvino.InferRequest.infer, self._request)
         self._tensor = ov.Tensor
         self._lock = threading.Lock()
+        self._uwsgi_worker = getattr(sys.modules.get("uwsgi"), "worker_id", None)
 
     def run(self, feed: Arrays) -> Arrays:
         for name in self._integers:
             if feed[name].min() < -_LARGEST_INTEGER or feed[name].max() > _LARGEST_INTEGER:
                 raise Declined("an integer is too large for it")
-        with _turnstile:
-            _calls.append(None)
         try:
             with self._lock:
                 return self._answer(feed)
         except RuntimeError as error:
             raise Declined(" ".join(str(error).split())) from None
         finally:
-            _calls.pop()
+            if self._uwsgi_worker and self._uwsgi_worker() == 0:  # the master forks unannounced
+                time.sleep(_SETTLE_SECONDS)
 
     def _answer(self, feed: Arrays) -> Arrays:
         arrays = [np.require(feed[name], requirements=("C", "A", "W")) for _, name in self._inputs]
@@ -109,17 +102,3 @@ class _Compiled:
         if self._valid is not None and not results[self._valid]:
             raise Declined("the graph's own checks refused the input")
         return {name: results[port].copy() for port, name in self._outputs}
-
-
-def _drain() -> None:
-    _turnstile.acquire()
-    if _compiled:
-        while _calls:
-            time.sleep(0.001)
-        time.sleep(_SETTLE_SECONDS)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_drain, after_in_parent=_turnstile.release, after_in_child=_turnstile.release
-    )

@@ -7,7 +7,7 @@ from hornbill.worker import Worker, WorkerLost
 
 
 class Reference:
-    """One instance of a bundle, shared with forks and unpickled copies. It starts on first use."""
+    """A bundle's worker, started on first use. Only a model with state has one for each load."""
 
     def __init__(
         self, bundle: Bundle, threads: int, gpu: Gpu | None = None, xla: bool = False
@@ -21,6 +21,7 @@ class Reference:
             *((gpu, xla) if gpu or xla else ()),
             environment=gpu.environment() if gpu else None,
             restart=not stateful,
+            shared=not stateful,
         )
 
     def start(self) -> None:

@@ -10,6 +10,7 @@ import re
 import shutil
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,6 +30,7 @@ class Entry:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._hold = (folder / "used").open("rb")
+        weakref.finalize(self, self._hold.close).atexit = False
         _lock(self._hold, exclusive=False)
         (folder / "used").stat()  # it may have been evicted while we waited
         with suppress(OSError):

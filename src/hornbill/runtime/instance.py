@@ -2,19 +2,53 @@
 
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 
 from hornbill.bundle import Bundle
 from hornbill.engines import Reference
 from hornbill.errors import ModelError
+from hornbill.forks import PerProcess
 from hornbill.runtime import cache, first_load
 from hornbill.runtime.batcher import Batcher
+from hornbill.runtime.machine import usable_cores
 from hornbill.runtime.plan import Report
 from hornbill.runtime.recipe import Recipe
 from hornbill.runtime.runner import Runner
+from hornbill.runtime.threads import Threads
 
 # Enough for a long request not to hold up short ones. They mostly wait, for an engine or a worker.
 _THREADS = 8
+# Each first load takes a TensorFlow, a core and several times the model's size in memory.
+_MOST_FIRST_LOADS = 4
+
+
+class _FirstLoads:
+    """One process's first loads: a few at a time, and one for all who want the same entry."""
+
+    def __init__(self) -> None:
+        self._room = threading.Semaphore(min(usable_cores(), _MOST_FIRST_LOADS))
+        self._outcomes: dict[str, Future[BaseException | None]] = {}
+
+    def fill(self, recipe: Recipe) -> None:
+        """Returns without an entry if the thread that was making it has been interrupted."""
+        own: Future[BaseException | None] = Future()
+        if (outcome := self._outcomes.setdefault(recipe.key, own)) is not own:
+            if failure := outcome.result():
+                raise failure
+            return
+        failure = None
+        try:
+            with self._room:
+                first_load.fill(recipe)
+        except Exception as error:
+            failure = error
+            raise
+        finally:
+            del self._outcomes[recipe.key]
+            own.set_result(failure)
+
+
+_first_loads = PerProcess(_FirstLoads)
 
 
 def obtain(recipe: Recipe) -> cache.Entry:
@@ -22,7 +56,7 @@ def obtain(recipe: Recipe) -> cache.Entry:
     for _ in range(3):  # a small cache may lose a new entry to another load
         if entry := cache.find(recipe.key):
             return entry
-        first_load.fill(recipe)
+        _first_loads.get().fill(recipe)
     raise ModelError("The cache keeps losing this model. Raise HORNBILL_CACHE_MB.")
 
 
@@ -38,7 +72,7 @@ class Instance:
         self._lock = threading.Lock()
         self.runners: dict[str, Runner] = {}
         self._batchers: dict[tuple[str, asyncio.AbstractEventLoop], Batcher] = {}
-        self.threads = ThreadPoolExecutor(_THREADS, "hornbill")
+        self.threads = Threads(_THREADS)
 
     def runner(self, name: str) -> Runner:
         with self._lock:

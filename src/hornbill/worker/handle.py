@@ -1,5 +1,6 @@
 """The caller's side of a worker."""
 
+import hmac
 import os
 import pickle
 import secrets
@@ -12,12 +13,14 @@ from multiprocessing.connection import Client, Connection, answer_challenge, del
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
+from hornbill import forks
 from hornbill.errors import EngineError, ModelError
 from hornbill.forks import PerProcess
-from hornbill.worker.launch import launch, new_address
+from hornbill.worker.launch import address_for, launch
 
 _Connection: TypeAlias = "Connection[Any, Any]"
-_START_ATTEMPTS = 5
+# A shared worker may be found just as its last user leaves, and then the next one too.
+_START_ATTEMPTS = 10
 _STATE_LOST = (
     "The model's worker process has died, and the model's state with it. "
     "Load the model again to start from its saved state."
@@ -51,7 +54,8 @@ class Worker:
     The process starts on the first call and ends with its last user. Any thread may call. Forks and
     unpickled copies of this handle reach the same process, and whichever finds it dead starts the
     next at the same address. With `restart=False` that is an error instead, for an object whose
-    state matters. With `finish=True` a call runs to its end even if its caller has gone.
+    state matters. With `finish=True` a call runs to its end even if its caller has gone. With
+    `shared=True` all handles that are made alike, here or in a fork, reach one process.
     """
 
     def __init__(
@@ -61,10 +65,16 @@ class Worker:
         environment: Mapping[str, str] | None = None,
         restart: bool = True,
         finish: bool = False,
+        shared: bool = False,
     ) -> None:
-        self._address, self._key = new_address(), secrets.token_bytes(32)
-        self._settings = (self._address, self._key, target, pickle.dumps(arguments), finish)
         self._environment = environment or {}
+        purpose = (target, pickle.dumps(arguments), finish)
+        likeness = repr((purpose, sorted(self._environment.items()))).encode()
+        digest = hmac.digest(
+            forks.family if shared else secrets.token_bytes(32), likeness, "sha512"
+        )
+        self._address, self._key = address_for(digest[:32]), digest[32:]
+        self._settings = (self._address, self._key, *purpose)
         self._restart = restart
         self._identity: tuple[int, str] | None = None
         self._closed = False

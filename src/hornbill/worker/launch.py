@@ -5,7 +5,6 @@ That is: in an unguarded script, a notebook, a daemonic process, and under uWSGI
 
 import os
 import pickle
-import secrets
 import subprocess
 import sys
 import tempfile
@@ -34,8 +33,8 @@ _ENVIRONMENT = {
 }
 
 
-def new_address() -> str:
-    name = f"hornbill-{secrets.token_hex(10)}"
+def address_for(token: bytes) -> str:
+    name = f"hornbill-{token[:10].hex()}"
     if sys.platform == "linux":
         return f"\0{name}"  # an abstract socket leaves no file behind
     if sys.platform == "win32":
@@ -46,6 +45,8 @@ def new_address() -> str:
 def launch(settings: tuple[object, ...], environment: Mapping[str, str]) -> None:
     """Start `host.main(*settings)`; return once it listens, or has found the address taken."""
     noise = None if os.environ.get("HORNBILL_DEBUG") else subprocess.DEVNULL
+    # The worker starts in our working directory, where a relative entry means the same.
+    paths = [*map(str, sys.path), str(Path(__file__).parents[2])]
     with forks.gate:
         process = subprocess.Popen(
             [_python(), "-P", "-c", _BOOT],
@@ -58,7 +59,6 @@ def launch(settings: tuple[object, ...], environment: Mapping[str, str]) -> None
     assert process.stdin
     assert process.stdout
     with process.stdin, process.stdout:
-        paths = [str(Path(path).absolute()) for path in sys.path]
         process.stdin.write(pickle.dumps((paths, settings)))
         process.stdin.flush()
         ready = any(line.endswith(b"hornbill ready\n") for line in process.stdout)
