@@ -1,5 +1,6 @@
 """gunicorn, uWSGI and Celery, each with a model on every engine."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from celery import Celery
+from redis import Redis
 
 from tests.hosts.engines import ALL
 from tests.hosts.hosting import ROOT, running, serving
@@ -87,10 +89,13 @@ def test_celery_tasks_use_inherited_models_and_load_their_own(cached, redis):
     flags = "--without-mingle", "--without-gossip"
     with (
         running(*command.split(), *flags, BROKER=redis) as host,
-        Celery(broker=redis, backend=redis, set_as_current=False) as client,
+        Celery(broker=redis, set_as_current=False) as client,
+        Redis.from_url(redis) as store,
     ):
-        sent = [client.send_task(name) for name in ["inherited", "own"] * 4]
-        pids, right = zip(*[sent.pop().get(200) for _ in range(8)], strict=True)
+        for name in ["inherited", "own"] * 4:
+            client.send_task(name)
+        wait_until(lambda: store.llen("reports") == 8)
+        pids, right = zip(*map(json.loads, store.lrange("reports", 0, -1)), strict=True)
         assert right == (ALL,) * 8
         assert len(set(pids)) >= 4
         assert len(host.hornbill_workers()) == 1

@@ -86,7 +86,11 @@ def test_a_child_loads_what_its_parent_has_closed_or_never_had(zoo):
                 return model.predict([[0] * 6]).shape == (1, 3)
 
         assert load_use_close() and another()
+        in_child(lambda: True)
         in_child(load_use_close)
+        with Meanwhile(another):
+            in_child(another)
+        in_child(lambda: True)
         models = engines.load(FAST)
         in_child(lambda: another() and another() and right(models))
     """

@@ -8,7 +8,7 @@ call is under way at the fork, which `hornbill.forks` sees to.
 import sys
 import threading
 import time
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +49,26 @@ def _library() -> Any:
     return openvino
 
 
+@cache
+def _anchor() -> None:
+    """Keep OpenVINO's thread pool in use for ever, with a model of one operation.
+
+    Whoever is last to use the pool dismisses its threads, and in a forked child that aborts.
+    """
+    ov = _library()
+    x = ov.opset13.parameter([1], np.float32)
+    model = ov.Model([ov.opset13.relu(x)], [x])
+    settings = {"NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
+    request = ov.Core().compile_model(model, "CPU", settings).create_infer_request()
+    request.start_async()  # on the model's own thread, which never ends
+    request.wait()
+    forks.keep(request)
+
+
 class _Compiled:
     def __init__(self, folder: Path, signature: Signature, threads: int) -> None:
         ov = _library()
+        _anchor()
         settings = {
             # Without these two, newer processors compute in 16 bits.
             "INFERENCE_PRECISION_HINT": "f32",
