@@ -26,7 +26,8 @@ def worker_of(model):
 def test_handles_share_a_worker_that_ends_with_the_last(zoo):
     with ThreadPoolExecutor(4) as threads:
         *others, last = threads.map(lambda _: engines.load(["tensorflow"])[0], range(4))
-    assert {worker_of(model) for model in others} == {pid := worker_of(last)}
+    pid = worker_of(last)
+    assert {worker_of(model) for model in others} == {pid}
     engines.close(others)
     assert engines.right([last]) == ["tensorflow"]
     assert worker_of(last) == pid
