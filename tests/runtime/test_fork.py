@@ -10,7 +10,7 @@ from tests.hosts import engines
 from tests.support import is_gone, run_script, wait_until
 
 PRELUDE = """
-import ctypes, faulthandler, os, signal, sys, threading, warnings
+import ctypes, os, signal, sys, threading, warnings
 import hornbill
 from tests.hosts import engines
 
@@ -105,6 +105,11 @@ def test_a_child_forked_from_c_in_the_middle_of_calls_and_loads_answers():
         engines.use_from_a_loop(models)
         in_child(lambda: right(models) and not forks.torn(), fork_from_c)
 
+        def fork_and_mend_python():  # uWSGI's --py-call-osafterfork, without which the GIL may hang
+            if not (pid := fork_from_c()):
+                ctypes.pythonapi.PyOS_AfterFork_Child()
+            return pid
+
         held, done = threading.Event(), threading.Event()
         def hold_the_gate():
             with forks.gate:
@@ -112,8 +117,8 @@ def test_a_child_forked_from_c_in_the_middle_of_calls_and_loads_answers():
                 return done.wait()
         with Meanwhile(hold_the_gate, lambda: right(models[1:2]), lambda: right(models[1:2])):
             held.wait()
-            # Python itself cannot exit in order here: it believes that the other threads live.
-            in_child(lambda: right(models) and load_use_close(), fork_from_c, os._exit)
+            for _ in range(3):
+                in_child(lambda: right(models) and load_use_close(), fork_and_mend_python)
             done.set()
     """)
 
