@@ -266,6 +266,33 @@ def test_a_subclass_takes_inputs_like_those_of_its_first_call(keras, write):
     assert_close(write(model)(x)["output_1"], want)
 
 
+@pytest.mark.slow
+def test_a_layer_that_branches_on_a_tensor_can_be_looked_into(keras, write):
+    class Flip(keras.layers.Layer):
+        def call(self, x):
+            if tf.reduce_sum(x) < 0:
+                x = -x
+            return x
+
+        def compute_output_shape(self, shape):
+            return shape
+
+    model = keras.Sequential(
+        [keras.Input((2,), name="x"), Flip(name="flip"), keras.layers.Dense(1)]
+    )
+    x = [[-1.0, -2.0]]
+    assert write(model).gradient(x, "flip", 0)["gradient/x"].tolist() == [[-1, 0]]
+    assert write(model, outputs="flip")(x)["flip"].tolist() == [[1, 2]]
+
+
+def test_a_name_that_two_nested_layers_share_needs_its_path(keras, write):
+    def tower(name):
+        return keras.Sequential([keras.Input((2,)), keras.layers.Dense(2, name="dense")], name=name)
+
+    with pytest.raises(OptionError, match="could be 'a/dense', 'b/dense'"):
+        write(keras.Sequential([keras.Input((2,)), tower("a"), tower("b")]), outputs="dense")
+
+
 def test_a_model_that_calls_python_is_refused(keras, write):
     def halve(x):
         return tf.ensure_shape(tf.numpy_function(lambda a: a / 2, [x], tf.float32), x.shape)

@@ -14,6 +14,8 @@ import tensorflow as tf
 
 from hornbill.tf.inside.hooks import hooked, is_a, is_recurrent
 
+_STOCK = ("keras.", "tf_keras.")
+
 
 @dataclass
 class _Call:
@@ -56,6 +58,9 @@ class Recorder:
     def _record(self, layer: Any, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if _repeats(self._stack[-1].layer):
             return call(*args, **kwargs)
+        context = tf.__internal__.autograph.control_status_ctx()
+        if context.status.name == "ENABLED" and not type(layer).__module__.startswith(_STOCK):
+            call = tf.__internal__.autograph.tf_convert(call, context)  # Keras 3 never does
         this = _Call(layer)
         self._stack[-1].inner.append(this)
         self._stack.append(this)
