@@ -10,7 +10,7 @@ from hornbill import demo
 from hornbill.errors import InputError
 from hornbill.protocol.predict import encode_request
 from hornbill.runtime.cache import writable_root
-from hornbill.server.service import Predictor
+from hornbill.server.catalog import Predictor
 
 _LONGEST_INLINE_BODY = 1000
 

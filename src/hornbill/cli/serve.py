@@ -14,8 +14,8 @@ from hornbill.cli import flags
 from hornbill.errors import HornbillError, ModelError, OptionError
 
 if TYPE_CHECKING:
+    from hornbill.server.catalog import Servable
     from hornbill.server.folders import Source
-    from hornbill.server.service import Servable
 
 log = logging.getLogger("hornbill")
 
@@ -53,6 +53,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from hornbill.server.catalog import Catalog
     from hornbill.server.listener import Listener
     from hornbill.server.rest import RestApp
     from hornbill.server.service import Service
@@ -66,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # an exit that closes the models
     with contextlib.ExitStack() as models:
         servables = _load(sources, options, models)
-        app = RestApp(Service(servables))
+        app = RestApp(Service(Catalog.of(servables)))
         listener.run(app, on_ready=lambda: _announce(listener.url, servables, demo_name))
 
 
@@ -77,8 +78,8 @@ def _port(text: str) -> int:
 
 
 def _sources(args: argparse.Namespace) -> list["Source"]:
+    from hornbill.server.catalog import check_name
     from hornbill.server.folders import discover
-    from hornbill.server.service import check_name
 
     paths = [*args.paths, *filter(None, [args.model_base_path, args.demo and demo.MODEL])]
     if not paths:
@@ -107,7 +108,7 @@ def _load(
 ) -> list["Servable"]:
     """Load what can be loaded: one bad model among several does not keep the others down."""
     from hornbill.runtime import load
-    from hornbill.server.service import Servable
+    from hornbill.server.catalog import Servable
 
     servables = []
     for source in sources:

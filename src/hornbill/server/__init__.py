@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from hornbill.server.catalog import Catalog, Predictor, Servable
 from hornbill.server.rest import RestApp
-from hornbill.server.service import Predictor, Servable, Service
+from hornbill.server.service import Service
 
 __all__ = ["asgi"]
 
@@ -14,4 +15,4 @@ def asgi(models: Mapping[str, Predictor]) -> RestApp:
     Run it on any ASGI server, or mount it under a prefix of your own app. Each is a `Model` or a
     `Live`, and stays yours to close.
     """
-    return RestApp(Service(Servable(name, 1, model) for name, model in models.items()))
+    return RestApp(Service(Catalog.of(Servable(name, 1, model) for name, model in models.items())))

@@ -6,20 +6,17 @@ There is no framework, since routing and request objects would cost as much as a
 import asyncio
 import functools
 import json
-import logging
 import re
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, NamedTuple
 
-from hornbill.errors import InputError
 from hornbill.protocol.predict import decode_request, encode_reply
-from hornbill.server.service import NotFoundError, Service
+from hornbill.server.service import Service
+from hornbill.server.status import HTTP_STATUS, Code, Refusal, explain
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
-
-log = logging.getLogger("hornbill")
 
 # Past these sizes the work takes about a millisecond, far more than a hop to a thread.
 _LARGE_BODY_BYTES = 64 * 1024
@@ -64,7 +61,8 @@ class RestApp:
                 reply = _dumps(self._metadata(route) if route.action else self._status(route))
             status = 200
         except Exception as error:
-            status, reply = _failure(error)
+            code, text = explain(error)
+            status, reply = HTTP_STATUS[code], _dumps({"error": text})
         headers = [_JSON, (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": reply})
@@ -72,16 +70,15 @@ class RestApp:
     async def _predict(self, route: Route, body: bytes) -> bytes:
         large = len(body) > _LARGE_BODY_BYTES
         request = await asyncio.to_thread(decode_request, body) if large else decode_request(body)
-        model = self._service.find(route.name, route.version, route.label).model
-        signature = model.signature(request.signature_name)
+        servable = self._service.catalog.find(route.name, route.version, route.label)
+        signature = servable.model.signature(request.signature_name)
         if large:
             feed = await asyncio.to_thread(lambda: signature.judge(request.feed(signature))[0])
         else:
             feed = request.feed(signature)
 
-        answer = await model.apredict(feed, signature.name)
+        outputs = await self._service.predict(servable, signature, feed)
 
-        outputs = answer if isinstance(answer, dict) else dict.fromkeys(signature.outputs, answer)
         values = 0
         for tensor in outputs.values():
             values += tensor.size
@@ -91,12 +88,19 @@ class RestApp:
 
     def _status(self, route: Route) -> dict[str, Any]:
         # TensorFlow Serving ignores a label on this route.
-        served = self._service.versions(route.name, route.version)
-        available = {"state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
-        return {"model_version_status": [{"version": str(s.version), **available} for s in served]}
+        return {
+            "model_version_status": [
+                {
+                    "version": str(version),
+                    "state": status.state.name,
+                    "status": {"error_code": status.code.name, "error_message": status.error},
+                }
+                for version, status in self._service.catalog.statuses(route.name, route.version)
+            ]
+        }
 
     def _metadata(self, route: Route) -> dict[str, Any]:
-        found = self._service.find(route.name, route.version, route.label)
+        found = self._service.catalog.find(route.name, route.version, route.label)
         return {
             "model_spec": {"name": found.name, "signature_name": "", "version": str(found.version)},
             "metadata": {"signature_def": {"signature_def": found.model.report.signature_defs}},
@@ -110,21 +114,11 @@ def _route(method: str, path: str, mounted_at: str) -> Route:
     if match and _METHODS[action := match["action"].lower()] == method:
         version = int(match["version"]) if match["version"] else None
         return Route(action, match["name"], version, match["label"])
-    refusal = InputError if path.lower().startswith("/v1/") else NotFoundError
-    raise refusal(
+    raise Refusal(
+        Code.INVALID_ARGUMENT if path.lower().startswith("/v1/") else Code.NOT_FOUND,
         f"There is no route for {method} {path[:200]!r}. The routes are POST MODEL:predict, "
-        "GET MODEL and GET MODEL/metadata, where MODEL is /v1/models/NAME[/versions/NUMBER]."
+        "GET MODEL and GET MODEL/metadata, where MODEL is /v1/models/NAME[/versions/NUMBER].",
     )
-
-
-def _failure(error: Exception) -> tuple[int, bytes]:
-    """The status and body for an error. Only the client's own mistakes are told in full."""
-    if isinstance(error, InputError):
-        return 400, _dumps({"error": str(error)})
-    if isinstance(error, NotFoundError):
-        return 404, _dumps({"error": str(error)})
-    log.error("A request failed", exc_info=error)
-    return 500, _dumps({"error": "The server failed to answer. Its log says why."})
 
 
 def _dumps(document: dict[str, Any]) -> bytes:

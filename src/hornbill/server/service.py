@@ -1,79 +1,67 @@
-"""What is being served, and which model a request means. Nothing here knows of a transport."""
+"""The one service under every transport."""
 
-import reprlib
-from collections.abc import Iterable
+import hmac
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hornbill.errors import HornbillError, InputError, OptionError
-from hornbill.runtime.plan import Report
-from hornbill.signature import Signature
+from hornbill.server.catalog import Catalog, Servable
+from hornbill.server.metrics import Metrics
+from hornbill.server.status import Code, Refusal
+from hornbill.signature import Arrays, Signature
 
 
-class NotFoundError(HornbillError):
-    """No such model or version is served. The message is safe to show to whoever asked."""
+@dataclass(frozen=True)
+class Settings:
+    """What the transports are told by the command line."""
+
+    api_key: str | None = None
+    allow_config_reload: bool = False
+    """Over the network, and with no key."""
+    cors: bool = False
+    access_log: bool = False
+    metrics_path: str = "/monitoring/prometheus/metrics"
+    rest_timeout_seconds: float = 30
+    tensor_content: bool = False
+    """gRPC replies carry raw bytes, and not typed fields."""
 
 
-class Predictor(Protocol):
-    """What the server needs of a model. `Model` and `Live` both have it."""
+class Control(Protocol):
+    """The part of a server that its workers share. Both methods may block."""
 
-    @property
-    def signatures(self) -> dict[str, Signature]: ...
+    def reload(self, config: bytes) -> None:
+        """Serve a serialised ModelServerConfig. Returns when its new models have settled."""
 
-    @property
-    def engine(self) -> str: ...
-
-    @property
-    def report(self) -> Report: ...
-
-    def signature(self, name: str | None = None) -> Signature: ...
-
-    async def apredict(self, x: object, signature: str | None = None) -> Any: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Servable:
-    """One loaded version of a named model."""
-
-    name: str
-    version: int
-    model: Predictor
-
-
-def check_name(name: str) -> None:
-    if not name or "/" in name:
-        raise OptionError(f"A model's name is one part of a URL's path, which {name!r} cannot be.")
+    def metrics(self) -> Metrics:
+        """The sum of every worker's."""
 
 
 class Service:
-    def __init__(self, servables: Iterable[Servable]) -> None:
-        self._models: dict[str, list[Servable]] = {}
-        for servable in sorted(servables, key=lambda servable: -servable.version):
-            check_name(servable.name)
-            self._models.setdefault(servable.name, []).append(servable)
+    def __init__(
+        self, catalog: Catalog, settings: Settings | None = None, control: Control | None = None
+    ) -> None:
+        self.catalog = catalog
+        """Replaced whole, from any thread."""
+        self.settings, self.control = settings or Settings(), control
+        self.metrics = Metrics()
+        self.draining = False
 
-    def versions(self, name: str, version: int | None = None) -> list[Servable]:
-        """The served versions of a model, highest first, or just the one asked for."""
-        served = self._models.get(name)
-        if served is None:
-            raise NotFoundError(
-                f"No model is named {reprlib.repr(name)}. The models are {sorted(self._models)}."
-            )
-        if version is None:
-            return served
-        if matching := [servable for servable in served if servable.version == version]:
-            return matching
-        raise NotFoundError(
-            f"Version {version} of {name!r} is not served. "
-            f"The served versions are {[servable.version for servable in served]}."
-        )
+    @property
+    def ready(self) -> bool:
+        """One bad model does not keep traffic from the others."""
+        return not self.draining and any(item.servables for item in self.catalog.listings.values())
 
-    def find(self, name: str, version: int | None = None, label: str | None = None) -> Servable:
-        """The version that answers a request: the highest, unless it names another."""
-        servable = self.versions(name, version)[0]
-        if label is not None:
-            raise InputError(
-                f"No version of {name!r} has the label {reprlib.repr(label)}. "
-                f"Leave it out, or ask for version {servable.version}."
-            )
-        return servable
+    def authorise(self, credentials: bytes | None) -> None:
+        """Judge the value of an `authorization` header."""
+        if key := self.settings.api_key:
+            scheme, _, token = (credentials or b"").partition(b" ")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), key.encode()):
+                raise Refusal(
+                    Code.UNAUTHENTICATED,
+                    "This server needs its key, in the header `Authorization: Bearer KEY`; "
+                    f"{'another' if credentials else 'none'} came.",
+                )
+
+    async def predict(self, servable: Servable, signature: Signature, feed: Any) -> Arrays:
+        """The outputs by name. Every transport's inference passes through here."""
+        answer = await servable.model.apredict(feed, signature.name)
+        return answer if isinstance(answer, dict) else dict.fromkeys(signature.outputs, answer)
