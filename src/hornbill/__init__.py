@@ -10,30 +10,49 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from hornbill import forks
-from hornbill.errors import EngineError, HornbillError, InputError, ModelError, OptionError
+from hornbill.errors import (
+    AccessError,
+    DeadlineError,
+    EngineError,
+    HornbillError,
+    InputError,
+    ModelError,
+    NotFoundError,
+    OptionError,
+    RemoteError,
+    UnavailableError,
+)
 
 if TYPE_CHECKING:
+    from hornbill.client import Client
     from hornbill.live import Live
     from hornbill.runtime import Model, load
     from hornbill.server import asgi
     from hornbill.signature import Signature, TensorSpec
 
 __all__ = [
+    "AccessError",
+    "Client",
+    "DeadlineError",
     "EngineError",
     "HornbillError",
     "InputError",
     "Live",
     "Model",
     "ModelError",
+    "NotFoundError",
     "OptionError",
+    "RemoteError",
     "Signature",
     "TensorSpec",
+    "UnavailableError",
     "asgi",
     "load",
 ]
 
 # Imported on first use, so that a worker or `hornbill --help` pays only for what it needs.
 _HOMES = {
+    "Client": "client",
     "Live": "live",
     "Model": "runtime",
     "load": "runtime",

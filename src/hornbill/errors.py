@@ -4,7 +4,10 @@ HornbillError
 ├── InputError     the request is wrong; the model is unharmed
 ├── OptionError    an option of `load` is wrong
 ├── ModelError     the file cannot be opened as asked, or the model was closed
-└── EngineError    an engine or its process failed; the request may be fine
+├── EngineError    an engine or its process failed; the request may be fine
+└── RemoteError    a server failed a `Client`'s call, for a reason other than the input
+    ├── NotFoundError, AccessError
+    └── UnavailableError, DeadlineError
 
 A message says what was expected, what came and what to do.
 """
@@ -28,3 +31,23 @@ class ModelError(HornbillError):
 
 class EngineError(HornbillError):
     """An engine, or the process that it runs in, failed for a reason other than the input."""
+
+
+class RemoteError(HornbillError):
+    """A server could not answer."""
+
+
+class NotFoundError(RemoteError):
+    """The server has no such model or version."""
+
+
+class AccessError(RemoteError):
+    """The server wants a key, or another one."""
+
+
+class UnavailableError(RemoteError, ConnectionError):
+    """The server is out of reach, or too busy. The call may be tried again."""
+
+
+class DeadlineError(RemoteError, TimeoutError):
+    """No answer came in time."""

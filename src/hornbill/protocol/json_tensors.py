@@ -67,11 +67,14 @@ def decode_strings(name: str, value: Any, depth: int = 0) -> Any:
     return value
 
 
-def dumps(name: str, tensor: Array) -> bytes:
-    """A tensor as JSON. Floats stay floats, in the fewest digits that read back the same."""
+def dumps(name: str, tensor: Array, binary: bool = False) -> bytes:
+    """A tensor as JSON. Floats stay floats, in the fewest digits that read back the same.
+
+    Strings are in base64 if they are `binary`, or if their name ends in `_bytes`.
+    """
     kind = tensor.dtype.kind
     if kind == "O":
-        return _dumps_strings(tensor, binary=name.endswith("_bytes"))
+        return _dumps_strings(tensor, binary or name.endswith("_bytes"))
     if kind == "c":
         raise InputError(f"Output {name!r} holds complex numbers, which JSON cannot carry.")
     if kind == "V":  # bfloat16 and its kin, which float32 holds exactly

@@ -1,0 +1,134 @@
+"""A client for Hornbill and for TensorFlow Serving, over REST or gRPC, with no TensorFlow."""
+
+import os
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from hornbill.client.base import Connection, Target, Transport, signatures_of
+from hornbill.errors import InputError, OptionError
+from hornbill.forks import PerProcess
+from hornbill.signature import Signature
+
+__all__ = ["Client"]
+
+_Path = str | os.PathLike[str]
+# A new version may take other types, and a REST reply doesn't say which version answered.
+_SIGNATURE_SECONDS = 10
+
+
+class Client:
+    """NumPy in and out, from any thread.
+
+        client = hornbill.Client("http://localhost:8501")  # or https, grpc, grpcs
+        client.predict("pets", x)
+
+    `ca` is a PEM file to trust in place of the system's authorities; `cert` and `key` identify this
+    client. Calls raise InputError, or a RemoteError.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        timeout: float = 30,
+        api_key: str | None = None,
+        ca: _Path | None = None,
+        cert: _Path | None = None,
+        key: _Path | None = None,
+    ) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https", "grpc", "grpcs") or not parts.hostname:
+            raise OptionError(
+                f"Expected a URL that starts with http://, https://, grpc:// or grpcs://; got "
+                f"{url!r:.200}. Try http://localhost:8501."
+            )
+        if (ca or cert) and not parts.scheme.endswith("s"):
+            raise OptionError(f"ca and cert are for TLS, and {url!r} has none. Use https or grpcs.")
+        self._timeout = timeout
+        self._transports = PerProcess(partial(_connect, Connection(parts, api_key, ca, cert, key)))
+        self._known: dict[Target, tuple[float, dict[str, Signature]]] = {}
+
+    def predict(
+        self,
+        name: str,
+        x: object,
+        version: int | None = None,
+        label: str | None = None,
+        signature: str | None = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """As `Model.predict`, but several inputs must come by name: a server keeps no order."""
+        if version is not None and label is not None:
+            raise InputError(f"Give a version or a label; got both {version} and {label!r}.")
+        target, seconds = Target(name, version, label), timeout or self._timeout
+        asked, signatures = self._known.get(target, (0, None))
+        if signatures and time.monotonic() < asked + _SIGNATURE_SECONDS:
+            try:
+                return self._predict(target, signatures, signature, x, seconds)
+            except InputError:
+                if self._fetch(target, seconds) == signatures:
+                    raise
+        return self._predict(target, self._fetch(target, seconds), signature, x, seconds)
+
+    def signatures(
+        self, name: str, version: int | None = None, label: str | None = None
+    ) -> dict[str, Signature]:
+        return self._fetch(Target(name, version, label), self._timeout)
+
+    def status(self, name: str) -> dict[int, str]:
+        """Each version's state, such as "AVAILABLE", highest first."""
+        reply = self._transports.get().status(Target(name), self._timeout)
+        return {int(item["version"]): item["state"] for item in reply["model_version_status"]}
+
+    def close(self) -> None:
+        """Close the connections. A later call opens new ones."""
+        if transport := self._transports.peek():
+            self._transports.drop()
+            transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _fetch(self, target: Target, seconds: float) -> dict[str, Signature]:
+        signatures = signatures_of(self._transports.get().signature_defs(target, seconds))
+        self._known[target] = time.monotonic(), signatures
+        return signatures
+
+    def _predict(
+        self,
+        target: Target,
+        signatures: dict[str, Signature],
+        name: str | None,
+        x: object,
+        seconds: float,
+    ) -> Any:
+        only = next(iter(signatures)) if len(signatures) == 1 else "serving_default"
+        if (signature := signatures.get(name or only)) is None:
+            raise InputError(
+                f"The signatures of {target.name!r} are {list(signatures)}; got {name!r:.80}. "
+                "Name one of them."
+            )
+        if len(signature.inputs) > 1 and not (isinstance(x, Mapping) or hasattr(x, "columns")):
+            raise InputError(
+                f"{target.name!r} takes the inputs {list(signature.inputs)}; got an unnamed "
+                f"{type(x).__name__}. Pass a dict by name."
+            )
+        feed, _ = signature.judge(x)
+        answer = self._transports.get().predict(target, signature, feed, seconds)
+        return answer.popitem()[1] if len(answer) == 1 else answer
+
+
+def _connect(connection: Connection) -> Transport:
+    if connection.url.scheme.startswith("grpc"):
+        from hornbill.client.grpc import GrpcTransport
+
+        return GrpcTransport(connection)
+    from hornbill.client.rest import RestTransport
+
+    return RestTransport(connection)

@@ -1,0 +1,86 @@
+"""What the client's two transports share."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+from urllib.parse import SplitResult
+
+import numpy as np
+
+from hornbill import errors
+from hornbill.signature import Arrays, Signature, TensorSpec
+
+_ERRORS: dict[str, type[errors.HornbillError]] = {
+    "INVALID_ARGUMENT": errors.InputError,
+    "FAILED_PRECONDITION": errors.InputError,
+    "OUT_OF_RANGE": errors.InputError,
+    "NOT_FOUND": errors.NotFoundError,
+    "UNAUTHENTICATED": errors.AccessError,
+    "PERMISSION_DENIED": errors.AccessError,
+    "RESOURCE_EXHAUSTED": errors.UnavailableError,
+    "UNAVAILABLE": errors.UnavailableError,
+    "DEADLINE_EXCEEDED": errors.DeadlineError,
+}
+_NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16", "string": "object"}
+
+
+class Target(NamedTuple):
+    name: str
+    version: int | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: SplitResult
+    api_key: str | None
+    ca: str | os.PathLike[str] | None
+    cert: str | os.PathLike[str] | None
+    key: str | os.PathLike[str] | None
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+
+
+class Transport(Protocol):
+    """Status and SignatureDefs come in protobuf's JSON form."""
+
+    def predict(
+        self, target: Target, signature: Signature, feed: Arrays, seconds: float
+    ) -> Arrays: ...
+
+    def signature_defs(self, target: Target, seconds: float) -> dict[str, Any]: ...
+
+    def status(self, target: Target, seconds: float) -> dict[str, Any]: ...
+
+    def close(self) -> None: ...
+
+
+def failure(code: str, message: str) -> errors.HornbillError:
+    """The error for the name of a gRPC status code."""
+    return _ERRORS.get(code, errors.RemoteError)(message)
+
+
+def signatures_of(signature_defs: dict[str, Any]) -> dict[str, Signature]:
+    """Those whose tensors NumPy can hold."""
+    found = {}
+    for name, definition in sorted(signature_defs.items()):
+        try:
+            inputs, outputs = (_specs(definition.get(side, {})) for side in ("inputs", "outputs"))
+        except TypeError:
+            continue
+        found[name] = Signature(name, inputs, outputs)
+    return found
+
+
+def _specs(tensors: dict[str, Any]) -> dict[str, TensorSpec]:
+    specs = {}
+    for name, info in sorted(tensors.items()):
+        kind = str(info.get("dtype")).removeprefix("DT_").removesuffix("_REF").lower()
+        declared = info.get("tensor_shape", {"unknown_rank": True})
+        sizes = [int(dim.get("size", 0)) for dim in declared.get("dim", [])]
+        shape = tuple(None if size < 0 else size for size in sizes)
+        dtype = np.dtype(_NUMPY_NAMES.get(kind, kind if info.get("dtype") else "invalid"))
+        specs[name] = TensorSpec(dtype, None if declared.get("unknown_rank") else shape)
+    return specs

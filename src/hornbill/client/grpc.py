@@ -1,0 +1,86 @@
+"""The client's calls over gRPC."""
+
+from pathlib import Path
+from typing import Any
+
+import grpc
+import numpy as np
+from google.protobuf import json_format
+
+from hornbill.client.base import Connection, Target, failure
+from hornbill.protocol import messages, tensors
+from hornbill.signature import Arrays, Signature
+
+_UNLIMITED = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
+_LARGEST_MESSAGE = 2**31
+
+
+class GrpcTransport:
+    def __init__(self, connection: Connection) -> None:
+        address = connection.url.netloc
+        if connection.url.scheme == "grpcs":
+            key = connection.key or connection.cert  # one file may hold both
+            files = (
+                path and Path(path).read_bytes() for path in (connection.ca, key, connection.cert)
+            )
+            credentials = grpc.ssl_channel_credentials(*files)
+            self._channel = grpc.secure_channel(address, credentials, _UNLIMITED)
+        else:
+            self._channel = grpc.insecure_channel(address, _UNLIMITED)
+        self._metadata = tuple(connection.headers.items())
+
+    def predict(self, target: Target, signature: Signature, feed: Arrays, seconds: float) -> Arrays:
+        request = messages.PredictRequest(model_spec=_spec(target))
+        request.model_spec.signature_name = signature.name
+        for name, array in feed.items():
+            tensors.encode(array, request.inputs[name], as_content=True)
+        reply = self._call("PredictionService/Predict", request, messages.PredictResponse, seconds)
+        return {
+            name: np.require(tensors.decode(name, tensor, _LARGEST_MESSAGE), requirements="W")
+            for name, tensor in sorted(reply.outputs.items())
+        }
+
+    def signature_defs(self, target: Target, seconds: float) -> dict[str, Any]:
+        request = messages.GetModelMetadataRequest(
+            model_spec=_spec(target), metadata_field=["signature_def"]
+        )
+        reply = self._call(
+            "PredictionService/GetModelMetadata",
+            request,
+            messages.GetModelMetadataResponse,
+            seconds,
+        )
+        packed = messages.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
+        return dict(_as_json(packed)["signature_def"])
+
+    def status(self, target: Target, seconds: float) -> dict[str, Any]:
+        request = messages.GetModelStatusRequest(model_spec=_spec(target))
+        return _as_json(
+            self._call(
+                "ModelService/GetModelStatus", request, messages.GetModelStatusResponse, seconds
+            )
+        )
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _call(self, method: str, request: Any, reply: Any, seconds: float) -> Any:
+        call = self._channel.unary_unary(f"/tensorflow.serving.{method}", None, reply.FromString)
+        try:
+            return call(request.SerializeToString(), timeout=seconds, metadata=self._metadata)
+        except grpc.RpcError as error:
+            raise failure(error.code().name, error.details()) from None
+
+
+def _spec(target: Target) -> dict[str, Any]:
+    if target.version is not None:
+        return {"name": target.name, "version": {"value": target.version}}
+    return {"name": target.name, "version_label": target.label}
+
+
+def _as_json(message: Any) -> dict[str, Any]:
+    return dict(
+        json_format.MessageToDict(
+            message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+        )
+    )

@@ -1,0 +1,104 @@
+"""The client's calls over REST."""
+
+import json
+import ssl
+from typing import Any
+from urllib.parse import quote
+
+import urllib3
+
+from hornbill.client.base import Connection, Target, failure
+from hornbill.errors import DeadlineError, InputError, UnavailableError
+from hornbill.protocol import json_tensors
+from hornbill.signature import Arrays, Signature
+from hornbill.values import to_array
+
+_CODES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    413: "INVALID_ARGUMENT",
+    429: "RESOURCE_EXHAUSTED",
+    502: "UNAVAILABLE",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
+
+
+class RestTransport:
+    def __init__(self, connection: Connection) -> None:
+        tls = None
+        if connection.url.scheme == "https":
+            tls = ssl.create_default_context(cafile=connection.ca)
+            if connection.cert:
+                tls.load_cert_chain(connection.cert, connection.key)
+        self._url = connection.url.geturl().rstrip("/")
+        self._pool = urllib3.PoolManager(
+            headers={**connection.headers, "content-type": "application/json"},
+            maxsize=64,
+            retries=False,  # a model with state must not see a request twice
+            ssl_context=tls,
+        )
+
+    def predict(self, target: Target, signature: Signature, feed: Arrays, seconds: float) -> Arrays:
+        fields = b",".join(
+            b"%b:%b" % (json.dumps(name).encode(), json_tensors.dumps(name, array, binary=True))
+            for name, array in feed.items()
+        )
+        name = json.dumps(signature.name).encode()
+        body = b'{"signature_name":%b,"inputs":{%b}}' % (name, fields)
+        values = self._call(target, ":predict", seconds, body)["outputs"]
+        if len(signature.outputs) == 1:
+            values = dict.fromkeys(signature.outputs, values)
+        if not isinstance(values, dict) or values.keys() != signature.outputs.keys():
+            raise InputError(f"The outputs of {target.name!r} are not those of its metadata.")
+        return {
+            key: to_array(
+                key,
+                json_tensors.decode_strings(key, values[key])
+                if spec.dtype.hasobject
+                else values[key],
+                spec.dtype,
+            )
+            for key, spec in signature.outputs.items()
+        }
+
+    def signature_defs(self, target: Target, seconds: float) -> dict[str, Any]:
+        metadata = self._call(target, "/metadata", seconds)["metadata"]
+        return dict(metadata["signature_def"]["signature_def"])
+
+    def status(self, target: Target, seconds: float) -> dict[str, Any]:
+        return self._call(target, "", seconds)
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _call(
+        self, target: Target, action: str, seconds: float, body: bytes | None = None
+    ) -> dict[str, Any]:
+        url = f"{self._url}/v1/models/{quote(target.name, safe='')}"
+        if target.version is not None:
+            url += f"/versions/{target.version:d}"
+        elif target.label is not None:
+            url += f"/labels/{quote(target.label, safe='')}"
+        try:
+            reply = self._pool.request(
+                "POST" if body else "GET",
+                url + action,
+                body=body,
+                timeout=urllib3.Timeout(total=seconds),
+            )
+        except urllib3.exceptions.ReadTimeoutError:
+            raise DeadlineError(f"{self._url} did not answer within {seconds:g} s.") from None
+        except urllib3.exceptions.HTTPError as error:
+            raise UnavailableError(f"Could not reach {self._url}: {error}") from error
+        try:
+            document = json_tensors.loads(reply.data)
+        except InputError:
+            document = None
+        if reply.status == 200 and isinstance(document, dict):
+            return document
+        said = document.get("error") if isinstance(document, dict) else None
+        message = said or f"Expected JSON from {url}; got {reply.status} {reply.data[:200]!r}."
+        raise failure(_CODES.get(reply.status, "UNKNOWN"), message)
