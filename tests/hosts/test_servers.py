@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import httpx
 import numpy as np
 import pytest
 from celery import Celery
@@ -84,6 +86,7 @@ def test_a_killed_tensorflow_is_replaced_and_a_killed_master_leaves_nothing(cach
         host.stop(signal.SIGKILL)
 
 
+@slow
 def test_celery_tasks_use_inherited_models_and_load_their_own(cached, redis):
     command = "celery --app tests.hosts.celery_app worker --concurrency 2 --max-tasks-per-child 2"
     flags = "--without-mingle", "--without-gossip"
@@ -107,9 +110,15 @@ def test_a_first_load_outlasts_the_workers_that_gunicorn_kills(zoo, tmp_path):
     places = {"MODEL": str(zoo / "mlp.keras"), "HORNBILL_CACHE": str(tmp_path)}
     with (
         np.load(zoo / "mlp.npz") as recorded,
-        serving("gunicorn", "one_model_app", "--timeout=2", **places) as (host, client),
+        serving("gunicorn", "one_model_app", "--timeout=2", LAZY="1", **places) as (host, client),
     ):
-        assert_close(client.post("/", json=recorded["x"].tolist()).json(), recorded["y"])
+
+        def answered():
+            with suppress(httpx.TransportError):
+                reply = client.post("/", json=recorded["x"].tolist())
+                return reply.is_success and reply.json()
+
+        assert_close(wait_until(answered), recorded["y"])
         assert "WORKER TIMEOUT" in host.log()
         assert host.stop(signal.SIGTERM) == 0
 

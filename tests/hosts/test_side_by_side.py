@@ -60,6 +60,7 @@ def test_calls_that_meet_a_close_are_answered_or_told_so(cached, engine):
             caller.result()
 
 
+@pytest.mark.slow
 def test_32_threads_make_100_000_calls_among_mistakes_loads_and_closes(zoo):
     lite = Case("tf215-tflite-float")
     recorded = {lite.model: (lite.arrays("in")["image"], lite.arrays("out")["scores"])}

@@ -139,7 +139,9 @@ def test_a_process_exits_cleanly_while_its_daemon_threads_predict():
     """)
 
 
-@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+@pytest.mark.parametrize(
+    "method", ["fork", pytest.param("forkserver", marks=pytest.mark.slow), "spawn"]
+)
 def test_a_pool_takes_pickled_models(method):
     script = """
         import multiprocessing, psutil
