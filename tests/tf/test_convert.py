@@ -158,6 +158,11 @@ def test_every_way_to_resize(unknown):
     assert_alike(resize, normal(2, 6, 10, 2), unknown=unknown, atol=1e-5)
 
 
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_a_computed_bias_goes_along_the_channels(layout):
+    assert_alike(lambda x: tf.nn.bias_add(x, x[0, 0, 0], layout), normal(2, 3, 3, 3))
+
+
 def test_einsum():
     def products(x):
         return (

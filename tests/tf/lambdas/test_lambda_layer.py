@@ -169,3 +169,26 @@ def test_a_function_saved_by_name_is_found_in_the_table():
     np.testing.assert_allclose(lambdas.function(config, Era.of("3.5.0"), "a", {}, False)(X), X * X)
     with pytest.raises(ModelError, match="only as the name 'square'"):
         lambdas.function({**config, "module": "builtins"}, Era.of("3.5.0"), "a", {}, False)
+
+
+@both
+def test_layers_without_weights_may_be_called_inside(library):
+    def function(x):
+        gated = Multiply()([Activation("sigmoid")(x), x])  # noqa: F821
+        return keras.layers.concatenate([keras.layers.Flatten()(gated), x[:, 0]])
+
+    wanted = np.concatenate([(X / (1 + np.exp(-X))).reshape(3, 16), X[:, 0]], 1)
+    np.testing.assert_allclose(model(library, function)(X), wanted, rtol=1e-5)
+    with pytest.raises(ModelError, match=r"keras\.layers\.Dense, which has no translation"):
+        model(library, lambda x: keras.layers.Dense(2)(x))
+    with pytest.raises(ModelError, match="a dictionary"):
+        model(library, lambda x: keras.layers.Flatten(dtype={"class_name": "x"})(x))
+
+
+def test_a_missing_global_can_be_defined_on_its_own():
+    def function(x):
+        return x[..., :latent_dim]  # noqa: F821
+
+    with pytest.raises(ModelError, match=r"Define latent_dim in layers\.py"):
+        model(tf_keras, function)
+    np.testing.assert_allclose(model(tf_keras, function, {"latent_dim": 2})(X), X[..., :2])

@@ -124,6 +124,17 @@ def _select(edit: Editor, node: Node) -> str:
     return edit("Where", condition, a, b)
 
 
+def _bias_add(edit: Editor, node: Node) -> str:
+    """With channels first, tf2onnx adds a bias that is no constant along the last axis."""
+    x, bias = node.input
+    if node.get_attr_value("data_format", b"NHWC").startswith(b"NC"):
+        if (shape := edit.shape(x)) is None:
+            raise UnconvertibleError("no faithful ONNX form for BiasAdd of unknown rank")
+        if len(shape) > 2:
+            bias = edit("Unsqueeze", bias, np.arange(1, len(shape) - 1, dtype=np.int64))
+    return edit("Add", x, bias)
+
+
 def _one_hot(edit: Editor, node: Node) -> str:
     """A class that is negative or too large gives a row of `off`; ONNX's OneHot would wrap."""
     ids, depth, on, off = node.input
@@ -218,6 +229,7 @@ LOWERINGS: dict[str, Lowering] = {
     "TruncateDiv": _div,
     "Select": _select,
     "SelectV2": _select,
+    "BiasAdd": _bias_add,
     "OneHot": _one_hot,
     "DenseBincount": _bincount,
     "Bucketize": _bucketize,

@@ -29,6 +29,13 @@ def function(
     return Translation(code, era, layer_name, custom, trust)
 
 
+def missing(config: Mapping[str, Any], era: Era, custom: Mapping[str, Any]) -> str | None:
+    """The name that a Lambda layer's function was saved as, if nothing answers to it."""
+    from hornbill.tf.lambdas import translation
+
+    return translation.missing(config, era, custom)
+
+
 @contextmanager
 def unwrapped() -> Iterator[None]:
     """Raises a layer's ModelError as it was, though Keras or TensorFlow wrapped it in another."""

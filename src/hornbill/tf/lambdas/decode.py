@@ -1,7 +1,7 @@
 """Reduces the bytecode of one Python to a program, or finds that this Python did not write it."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from hornbill.tf.lambdas.opcodes import Operation, split
 from hornbill.tf.lambdas.program import (
@@ -13,116 +13,27 @@ from hornbill.tf.lambdas.program import (
     Version,
     verify,
 )
+from hornbill.tf.lambdas.steps import (
+    BINARY,
+    COMPARE,
+    CONSTRUCTS,
+    FIXED,
+    FUNCTION_PARTS,
+    NONE,
+    OUTCOMES,
+    POP,
+    SET_ITEM,
+    SWAP,
+    Steps,
+    apply,
+    const,
+    copy,
+    pick,
+    reach,
+    rotate,
+    shuffle,
+)
 from hornbill.tf.lambdas.unmarshal import Code
-
-T = TypeVar("T")
-Steps = list[Instruction]
-
-_MAX_OPERANDS = 255  # how far into the stack one operation may reach
-
-
-def _apply(name: str, count: int, *fixed: Any) -> Instruction:
-    return Instruction("apply", (name, count, *fixed))
-
-
-def _const(value: Any) -> Instruction:
-    return Instruction("const", value)
-
-
-def _shuffle(count: int, *order: int) -> Instruction:
-    return Instruction("shuffle", (count, order))
-
-
-def _reach(count: int) -> int:
-    if not 0 < count <= _MAX_OPERANDS:
-        raise Malformed("reaches outside its stack")
-    return count
-
-
-def _rotate(count: int) -> Instruction:
-    return _shuffle(_reach(count), count - 1, *range(count - 1))
-
-
-def _copy(depth: int) -> Instruction:
-    return _shuffle(_reach(depth), *range(depth), 0)
-
-
-def _pick(values: Sequence[T], index: int) -> T:
-    if index >= len(values):
-        raise Malformed("has an operand out of range")
-    return values[index]
-
-
-_POP, _SWAP, _NONE = _shuffle(1), _shuffle(2, 1, 0), _const(None)
-_SET_ITEM = [_apply("set_item", 3), _POP]
-
-# In the order of BINARY_OP's argument.
-_OPERATORS = {
-    "ADD": "add", "AND": "and_", "FLOOR_DIVIDE": "floordiv", "LSHIFT": "lshift",
-    "MATRIX_MULTIPLY": "matmul", "MULTIPLY": "mul", "MODULO": "mod", "OR": "or_", "POWER": "pow",
-    "RSHIFT": "rshift", "SUBTRACT": "sub", "TRUE_DIVIDE": "truediv", "XOR": "xor",
-}  # fmt: skip
-_BINARY = [_apply("binary", 2, op, own) for own in (False, True) for op in _OPERATORS.values()]
-_COMPARE = [
-    *([_apply("binary", 2, op, False)] for op in ("lt", "le", "eq", "ne", "gt", "ge")),
-    *([_apply(op, 2), *[_apply("not", 1)] * negated] for op in ("in", "is") for negated in (0, 1)),
-    [Instruction("refuse", "a try statement")],
-]
-_OUTCOMES = (2, 10, 8, 7, 4, 12)  # from 3.12, the low bits say again which comparison it is
-_BOUNDS = [[_NONE, _NONE], [_NONE], [_NONE, _SWAP], []]  # what Python 2's SLICE+n leaves out
-_FUNCTION_PARTS = {8: "closure", 16: "annotations", 4: "annotations", 2: "named", 1: "defaults"}
-
-_IDLE = "NOP RESUME PRECALL NOT_TAKEN COPY_FREE_VARS GEN_START SETUP_LOOP POP_BLOCK PRINT_NEWLINE"
-_FIXED: dict[str, Steps] = {
-    **{name: [] for name in _IDLE.split()},
-    **{
-        f"{prefix}_{name}": [_apply("binary", 2, op, prefix == "INPLACE")]
-        for name, op in {**_OPERATORS, "DIVIDE": "div"}.items()
-        for prefix in ("BINARY", "INPLACE")
-    },
-    **{
-        f"{prefix}SLICE+{n}": [*_BOUNDS[n], _apply("slice", 2), *use]
-        for n in range(4)
-        for prefix, use in (("", [_apply("item", 2)]), ("STORE_", _SET_ITEM))
-    },
-    **{name: [_POP] for name in ("POP_TOP", "POP_ITER", "PRINT_ITEM")},
-    "ROT_TWO": [_SWAP],
-    "ROT_THREE": [_rotate(3)],
-    "ROT_FOUR": [_rotate(4)],
-    "DUP_TOP": [_copy(1)],
-    "DUP_TOP_TWO": [_copy(2), _copy(2)],
-    "PUSH_NULL": [_const(NULL)],
-    "RETURN_GENERATOR": [_NONE],
-    "UNARY_POSITIVE": [],
-    "UNARY_NEGATIVE": [_apply("unary", 1, "neg")],
-    "UNARY_INVERT": [_apply("unary", 1, "invert")],
-    "UNARY_NOT": [_apply("not", 1)],
-    "TO_BOOL": [_apply("not", 1), _apply("not", 1)],
-    "BINARY_SUBSCR": [_apply("item", 2)],
-    "BINARY_SLICE": [_apply("slice", 2), _apply("item", 2)],
-    "STORE_SUBSCR": _SET_ITEM,
-    "STORE_SLICE": [_apply("slice", 2), *_SET_ITEM],
-    "STORE_MAP": [_copy(3), _SWAP, *_SET_ITEM],
-    "DELETE_SUBSCR": [_apply("delete_item", 2), _POP],
-    "GET_ITER": [_apply("iterate", 1)],
-    "LIST_TO_TUPLE": [_apply("chain", 1, tuple)],
-    "FORMAT_SIMPLE": [_apply("format", 1)],
-    "FORMAT_WITH_SPEC": [_apply("format", 2)],
-    "RETURN_VALUE": [Instruction("return")],
-    "YIELD_VALUE": [Instruction("yield")],
-}
-
-# Words in the names of the operations that are refused, and what the author wrote to get them.
-_CONSTRUCTS = {
-    "a with statement": ("WITH", "LOAD_SPECIAL"),
-    "a try statement": ("EXC", "FINALLY"),
-    "a raise statement, or an assert that fails": ("RAISE", "ASSERTION"),
-    "a class statement": ("CLASS",),
-    "an assignment to an attribute": ("_ATTR",),
-    "an assignment to a global": ("_GLOBAL",),
-    "a set": ("SET",),
-    "a match statement": ("MATCH",),
-}
 
 
 def decode(code: Code, version: Version, constants: Sequence[Any]) -> Program:
@@ -166,7 +77,7 @@ class _Decoder:
         slots = {name: slot for slot, name in enumerate(self.code.variables)}
         for slot, name in enumerate(self.code.cells, self.first_cell):
             first = Instruction("peek", slots.get(name, slot))
-            steps += [first, _apply("cell", 1), Instruction("store", slot)]
+            steps += [first, apply("cell", 1), Instruction("store", slot)]
         places = {}
         for operation in self.operations:
             places[operation.start] = len(steps)
@@ -204,27 +115,27 @@ class _Decoder:
 
     def reduce(self, operation: Operation) -> Steps:
         name, n = operation.name, operation.argument
-        if name in _FIXED:
-            return _FIXED[name]
+        if name in FIXED:
+            return FIXED[name]
         for family in (self.variable, self.expression, self.call):
             if (steps := family(name, n)) is not None:
                 return steps
         if (steps := self.jump(name, operation.target(self.version))) is not None:
             return steps
-        constructs = (text for text, words in _CONSTRUCTS.items() if any(w in name for w in words))
+        constructs = (text for text, words in CONSTRUCTS.items() if any(w in name for w in words))
         return [Instruction("refuse", next(constructs, f"the Python operation {name}"))]
 
     def variable(self, name: str, n: int) -> Steps | None:
         version, names = self.version, self.code.names
         match name.replace("_BORROW", "").replace("_CHECK", ""):
             case "LOAD_CONST":
-                return [_const(_pick(self.constants, n))]
+                return [const(pick(self.constants, n))]
             case "RETURN_CONST":
-                return [_const(_pick(self.constants, n)), Instruction("return")]
+                return [const(pick(self.constants, n)), Instruction("return")]
             case "LOAD_SMALL_INT":
-                return [_const(n)]
+                return [const(n)]
             case "LOAD_COMMON_CONSTANT" if n > 1:
-                return [_NONE]  # a builtin, compared by identity in order to take a short cut
+                return [NONE]  # a builtin, compared by identity in order to take a short cut
             case "LOAD_COMMON_CONSTANT":
                 return [Instruction("refuse", "an assert that fails")]
             case "LOAD_FAST":
@@ -232,98 +143,98 @@ class _Decoder:
             case "STORE_FAST":
                 return [Instruction("store", n)]
             case "DELETE_FAST":
-                return [_const(NULL), Instruction("store", n)]
+                return [const(NULL), Instruction("store", n)]
             case "LOAD_FAST_AND_CLEAR":
-                return [Instruction("peek", n), _const(NULL), Instruction("store", n)]
+                return [Instruction("peek", n), const(NULL), Instruction("store", n)]
             case "LOAD_FAST_LOAD_FAST" | "STORE_FAST_LOAD_FAST" | "STORE_FAST_STORE_FAST" as both:
                 first, _, second, _ = both.lower().split("_")
                 return [Instruction(first, n >> 4), Instruction(second, n & 15)]
             case "MAKE_CELL":
-                return [Instruction("peek", n), _apply("cell", 1), Instruction("store", n)]
+                return [Instruction("peek", n), apply("cell", 1), Instruction("store", n)]
             case "LOAD_CLOSURE":
                 return [Instruction("load", self.first_cell + n)]
             case "LOAD_DEREF":
-                return [Instruction("load", self.first_cell + n), _apply("contents", 1)]
+                return [Instruction("load", self.first_cell + n), apply("contents", 1)]
             case "STORE_DEREF":
-                return [Instruction("load", self.first_cell + n), _apply("fill", 2), _POP]
+                return [Instruction("load", self.first_cell + n), apply("fill", 2), POP]
             case "LOAD_GLOBAL" if version >= (3, 11):
-                load, padding = _apply("global", 0, _pick(names, n >> 1)), [_const(NULL)] * (n & 1)
+                load, padding = apply("global", 0, pick(names, n >> 1)), [const(NULL)] * (n & 1)
                 return [load, *padding] if version >= (3, 13) else [*padding, load]
             case "LOAD_GLOBAL":
-                return [_apply("global", 0, _pick(names, n))]
+                return [apply("global", 0, pick(names, n))]
             case "LOAD_ATTR" if version >= (3, 12):
-                return [_apply("attribute", 1, _pick(names, n >> 1)), *[_const(NULL)] * (n & 1)]
+                return [apply("attribute", 1, pick(names, n >> 1)), *[const(NULL)] * (n & 1)]
             case "LOAD_METHOD" if version == (3, 11):
-                return [_apply("attribute", 1, _pick(names, n)), _const(NULL)]
+                return [apply("attribute", 1, pick(names, n)), const(NULL)]
             case "LOAD_ATTR" | "LOAD_METHOD":
-                return [_apply("attribute", 1, _pick(names, n))]
+                return [apply("attribute", 1, pick(names, n))]
             case "IMPORT_NAME":
-                return [_apply("import", 2, _pick(names, n))]
+                return [apply("import", 2, pick(names, n))]
             case "IMPORT_FROM":
-                return [_copy(1), _apply("attribute", 1, _pick(names, n))]
+                return [copy(1), apply("attribute", 1, pick(names, n))]
         return None
 
     def expression(self, name: str, n: int) -> Steps | None:
         version = self.version
         match name:
             case "COPY":
-                return [_copy(n)]
+                return [copy(n)]
             case "DUP_TOPX":
-                return [_copy(n)] * n
+                return [copy(n)] * n
             case "SWAP" if n > 1:
-                return [_shuffle(_reach(n), n - 1, *range(1, n - 1), 0)]
+                return [shuffle(reach(n), n - 1, *range(1, n - 1), 0)]
             case "ROT_N":
-                return [_rotate(n)]
+                return [rotate(n)]
             case "END_FOR":
-                return [_POP] * (2 if version == (3, 12) else 1)
+                return [POP] * (2 if version == (3, 12) else 1)
             case "BINARY_OP":
-                return [_pick([*_BINARY, _apply("item", 2)], n)]
+                return [pick([*BINARY, apply("item", 2)], n)]
             case "COMPARE_OP" if version >= (3, 12):
                 index = n >> (4 if version == (3, 12) else 5)
-                if n & 15 != _pick(_OUTCOMES, index):
+                if n & 15 != pick(OUTCOMES, index):
                     raise Malformed("has a comparison that contradicts itself")
-                return _COMPARE[index]
+                return COMPARE[index]
             case "COMPARE_OP":
-                return _pick(_COMPARE, n)
+                return pick(COMPARE, n)
             case "CONTAINS_OP":
-                return _pick(_COMPARE[6:8], n)
+                return pick(COMPARE[6:8], n)
             case "IS_OP":
-                return _pick(_COMPARE[8:10], n)
+                return pick(COMPARE[8:10], n)
             case "CALL_INTRINSIC_1" if n in (5, 6):
-                return _FIXED["UNARY_POSITIVE" if n == 5 else "LIST_TO_TUPLE"]
+                return FIXED["UNARY_POSITIVE" if n == 5 else "LIST_TO_TUPLE"]
             case "BUILD_TUPLE" | "BUILD_LIST" | "BUILD_SET" | "BUILD_SLICE" | "BUILD_STRING":
-                return [_apply(name.removeprefix("BUILD_").lower(), n)]
+                return [apply(name.removeprefix("BUILD_").lower(), n)]
             case "BUILD_MAP" if version < (3, 5):  # the argument only reserves room
-                return [_apply("dict", 0)]
+                return [apply("dict", 0)]
             case "BUILD_MAP":
-                return [_apply("dict", 2 * n)]
+                return [apply("dict", 2 * n)]
             case "BUILD_CONST_KEY_MAP":
-                return [_apply("keyed", n + 1)]
+                return [apply("keyed", n + 1)]
             case "BUILD_LIST_UNPACK" | "BUILD_TUPLE_UNPACK" | "BUILD_TUPLE_UNPACK_WITH_CALL":
-                return [_apply("chain", n, list if "LIST" in name else tuple)]
+                return [apply("chain", n, list if "LIST" in name else tuple)]
             case "BUILD_MAP_UNPACK" | "BUILD_MAP_UNPACK_WITH_CALL":
-                return [_apply("merge", n & 0xFF)]
+                return [apply("merge", n & 0xFF)]
             case "LIST_APPEND" | "LIST_EXTEND" | "DICT_UPDATE" | "DICT_MERGE":
                 method = name.split("_")[1].lower().replace("merge", "update")
                 return [
-                    _copy(n + 1),
-                    _apply("attribute", 1, method),
-                    _SWAP,
-                    _apply("call", 2),
-                    _POP,
+                    copy(n + 1),
+                    apply("attribute", 1, method),
+                    SWAP,
+                    apply("call", 2),
+                    POP,
                 ]
             case "MAP_ADD":
-                return [*[_SWAP] * (version >= (3, 8)), _copy(n + 2), _SWAP, *_SET_ITEM]
+                return [*[SWAP] * (version >= (3, 8)), copy(n + 2), SWAP, *SET_ITEM]
             case "UNPACK_SEQUENCE":
                 return [Instruction("unpack", (n, None))]
             case "UNPACK_EX":
                 return [Instruction("unpack", (n & 0xFF, n >> 8))]
             case "CONVERT_VALUE":
-                return [_apply("convert", 1, n)]
+                return [apply("convert", 1, n)]
             case "FORMAT_VALUE" if n & 4:
-                return [_SWAP, _apply("convert", 1, n & 3), _SWAP, _apply("format", 2)]
+                return [SWAP, apply("convert", 1, n & 3), SWAP, apply("format", 2)]
             case "FORMAT_VALUE":
-                return [_apply("convert", 1, n & 3), _apply("format", 1)]
+                return [apply("convert", 1, n & 3), apply("format", 1)]
         return None
 
     def call(self, name: str, n: int) -> Steps | None:
@@ -331,40 +242,40 @@ class _Decoder:
         match name:
             case _ if version < (3, 6) and name.startswith("CALL_FUNCTION"):
                 shape = n & 0xFF, n >> 8, "_VAR" in name, "_KW" in name
-                return [_apply("call_pairs", 1 + sum(shape) + shape[1], *shape)]
+                return [apply("call_pairs", 1 + sum(shape) + shape[1], *shape)]
             case "CALL_FUNCTION" | "CALL_METHOD":
-                return [_apply("call", n + 1)]
+                return [apply("call", n + 1)]
             case "CALL_FUNCTION_KW":
-                return [_apply("call_named", n + 2)]
+                return [apply("call_named", n + 2)]
             case "KW_NAMES":
                 self.named = True
-                return [_const(_pick(self.constants, n))]
+                return [const(pick(self.constants, n))]
             case "CALL" | "CALL_KW":
                 named, self.named = self.named or name == "CALL_KW", False
-                return [_apply("call_named", n + 3) if named else _apply("call", n + 2)]
+                return [apply("call_named", n + 3) if named else apply("call", n + 2)]
             case "CALL_FUNCTION_EX":
                 count = 4 if version >= (3, 14) else 2 + (version >= (3, 11)) + (n & 1)
-                return [_apply("call_spread", count)]
+                return [apply("call_spread", count)]
             case "MAKE_FUNCTION" | "MAKE_CLOSURE":
-                steps = [*[_POP] * ((3, 0) < version < (3, 11)), _apply("function", 1)]
+                steps = [*[POP] * ((3, 0) < version < (3, 11)), apply("function", 1)]
                 return steps + (self.old_parts(name, n) if version < (3, 6) else self.parts(n))
             case "SET_FUNCTION_ATTRIBUTE":
                 return self.parts(n)
         return None
 
     def parts(self, flags: int) -> Steps:
-        return [_apply("equip", 2, part) for bit, part in _FUNCTION_PARTS.items() if flags & bit]
+        return [apply("equip", 2, part) for bit, part in FUNCTION_PARTS.items() if flags & bit]
 
     def old_parts(self, name: str, n: int) -> Steps:
         """Before 3.6 the parts of a function lie on the stack item by item."""
-        steps = [_apply("equip", 2, "closure")] * (name == "MAKE_CLOSURE")
+        steps = [apply("equip", 2, "closure")] * (name == "MAKE_CLOSURE")
         for part, kind, count in (
             ("annotations", "tuple", n >> 16),
             ("named", "dict", 2 * (n >> 8 & 0xFF)),
             ("defaults", "tuple", n & 0xFF),
         ):
             if count:
-                steps += [_rotate(count + 1), _apply(kind, count), _SWAP, _apply("equip", 2, part)]
+                steps += [rotate(count + 1), apply(kind, count), SWAP, apply("equip", 2, part)]
         return steps
 
     def jump(self, name: str, target: int) -> Steps | None:
@@ -374,11 +285,11 @@ class _Decoder:
             case "BREAK_LOOP" if self.blocks:
                 end, loop = self.blocks[-1]
                 in_for = loop >= target  # `target` is the next operation
-                return [*[_POP] * in_for, Instruction("jump", (end,))]
+                return [*[POP] * in_for, Instruction("jump", (end,))]
             case "JUMP_IF_TRUE_OR_POP" | "JUMP_IF_FALSE_OR_POP":
-                return [_copy(1), Instruction("branch", (target, "TRUE" in name)), _POP]
+                return [copy(1), Instruction("branch", (target, "TRUE" in name)), POP]
             case _ if name.startswith("POP_JUMP") and name.endswith("NONE"):
-                return [_NONE, _apply("is", 2), Instruction("branch", (target, "NOT" not in name))]
+                return [NONE, apply("is", 2), Instruction("branch", (target, "NOT" not in name))]
             case _ if name.startswith("POP_JUMP"):
                 return [Instruction("branch", (target, "TRUE" in name))]
             case "JUMP_ABSOLUTE" | "JUMP_FORWARD" | "JUMP_BACKWARD" | "JUMP_BACKWARD_NO_INTERRUPT":

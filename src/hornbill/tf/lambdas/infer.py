@@ -19,6 +19,7 @@ class Reading:
     """All that could have written the code, oldest first. They agree about its meaning."""
     intact: bool
     """Whether the bytes mean this as they stand, with no repair."""
+    code: Code
 
 
 def infer(data: bytes, slashed: bool = False) -> Reading:
@@ -50,7 +51,8 @@ def infer(data: bytes, slashed: bool = False) -> Reading:
                 "means one thing to Python {}.{} and another to Python {}.{}, and the file does "
                 "not say which wrote it".format(*first, *version)
             )
-    return Reading(program, tuple(programs), candidate == data and plain.get(first) == program)
+    intact = candidate == data and plain.get(first) == program
+    return Reading(program, tuple(programs), intact, next(iter(codes.values())))
 
 
 @dataclass(frozen=True)

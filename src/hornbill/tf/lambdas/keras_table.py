@@ -9,6 +9,7 @@ import tf_keras
 from hornbill.tf.era import Era
 from hornbill.tf.lambdas import limits
 from hornbill.tf.lambdas.generation import undecided
+from hornbill.tf.lambdas.layer_table import layer_members
 from hornbill.tf.lambdas.numeric import members
 from hornbill.tf.lambdas.program import Refusal
 from hornbill.tf.lambdas.world import Namespace
@@ -30,6 +31,7 @@ _BACKEND_2 = (
 )
 _CROSSENTROPIES = "binary_crossentropy categorical_crossentropy sparse_categorical_crossentropy"
 _ACTIVATIONS = "elu exponential gelu linear relu selu sigmoid softmax softplus softsign swish tanh"
+_LOSSES = "mae mean_absolute_error mean_squared_error mse"
 _APPLICATIONS = """densenet efficientnet efficientnet_v2 imagenet_utils inception_resnet_v2
     inception_v3 mobilenet mobilenet_v2 mobilenet_v3 nasnet resnet resnet50 resnet_v2 vgg16 vgg19
     xception"""
@@ -60,11 +62,15 @@ def keras_members(era: Era, generation: int | None, tensorflow: Namespace) -> di
         "activations": members(tf_keras.activations, f"{_ACTIVATIONS} hard_sigmoid"),
         "applications": applications,
     }
+    keras = tf_keras
     if era.keras >= (3,):
         keras = importlib.import_module("keras")
         tables["activations"] = members(keras.activations, f"{_ACTIVATIONS} hard_sigmoid silu mish")
         tables["ops"] = _ops(keras.ops)
         tables["random"] = members(keras.random, "normal uniform truncated_normal dropout")
+    if era.keras >= (2,) and era.backend != "theano":
+        tables["layers"] = layer_members(keras, tables["activations"])
+        tables["losses"] = members(keras.losses, _LOSSES)
     return {
         name: Namespace("K" if name == "backend" else f"keras.{name}", table)
         for name, table in tables.items()

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from hornbill.errors import ModelError
 from hornbill.tf.era import Era
-from hornbill.tf.lambdas.saved import plain
+from hornbill.tf.lambdas.saved import plain, saved_function
 from hornbill.tf.lambdas.translation import Translation
 
 _COMMON = ("name", "trainable", "dtype", "batch_input_shape", "input_shape", "autocast")
@@ -26,11 +26,10 @@ class _Held:
             raise ModelError(
                 f"Lambda layer {name!r} has the setting {unknown[0]!r}, which is unknown."
             )
-        saved = config["function"]
-        if config.get("function_type") == "function" and isinstance(saved, str):
-            saved = {"class_name": "function", "config": saved, "module": config.get("module")}
         self.config = config
-        self.function = Translation(saved, era, name, custom, trust)
+        self.function = Translation(
+            saved_function(config), era, name, custom, trust, str(config.get("module") or "")
+        )
         with self.function.explaining():
             self.arguments = plain(config.get("arguments") or {})
         self.function.arguments = tuple(self.arguments)

@@ -27,6 +27,12 @@ class Refusal(Exception):
     """The function cannot be translated. The text goes on from "its function ..."."""
 
 
+class MissingGlobal(Refusal):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"uses the global {name!r}, which is not in custom_objects")
+        self.name = name
+
+
 class Malformed(Refusal):
     """These bytes are not what the Python being tried would have written."""
 

@@ -1,6 +1,7 @@
 """A function as a config holds it: the forms that each Keras gave to code, names and values."""
 
 import base64
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,14 @@ class Marshalled:
 class Named:
     name: str
     module: str
+
+
+def saved_function(config: Mapping[str, Any]) -> Any:
+    """The function in a Lambda layer's config."""
+    saved = config["function"]
+    if config.get("function_type") == "function" and isinstance(saved, str):
+        return {"class_name": "function", "config": saved, "module": config.get("module")}
+    return saved
 
 
 def parse(saved: Any, era: Era) -> Marshalled | Named:

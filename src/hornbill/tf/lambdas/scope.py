@@ -22,6 +22,7 @@ from hornbill.tf.lambdas.world import NUMPY, Namespace, World
 _BARE = """tanh sigmoid relu softplus int_shape permute_dimensions batch_dot batch_flatten
     stop_gradient"""
 _BARE_ON_NUMBERS_TOO = "exp log sqrt square sin cos"
+_BARE_MERGES = "add concatenate multiply subtract"
 _THEANO_METHODS = "sum mean max min prod std var clip dot"
 _ATTRIBUTES = {
     tf.TensorShape: "as_list ndims rank num_elements is_fully_defined",
@@ -65,6 +66,12 @@ class Scope(World):
             "imagenet_utils": self.module("keras.applications.imagenet_utils"),
             "pi": math.pi,
         }
+        keras = self.modules["keras"].members
+        if layers := keras.get("layers"):
+            # The other merge functions share their names with functions of K and NumPy.
+            bare = (n for n in layers.members if n[0].isupper() or n in _BARE_MERGES.split())
+            self.names |= {name: layers.members[name] for name in bare}
+            self.names |= dict.fromkeys(("layers", "L", "KL"), layers) | {"losses": keras["losses"]}
         if era.keras >= (3,):
             self.names["ops"] = self.module("keras.ops")
 

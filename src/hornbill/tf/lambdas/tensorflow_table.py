@@ -1,5 +1,6 @@
 """The table of `tf`: pure operations only, each with the meaning that it had in its time."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -97,6 +98,25 @@ def tensorflow_members(generation: int | None) -> dict[str, Any]:
             _resize_images if generation == 1 else either(tf.image.resize, _resize_images)
         )
     return root | {path: Namespace(f"tf.{path}", table) for path, table in tables.items()}
+
+
+def by_private_name(name: str, module: str) -> Any:
+    """The one function of the table that knows itself so, such as `resize_images_v2`, or None."""
+    wanted, found = _family(module), dict[str, Any]()
+    for generation, root in ((2, tf), (1, v1)):
+        for path, names in _TABLE.items():
+            table = tensorflow_members(generation)
+            table = table[path].members if path else table
+            for public, value in members(getattr(root, path, {}) if path else root, names).items():
+                own = getattr(value, "__name__", "")
+                if own == name or (own, name) == ("l2_normalize", "l2_normalize_v2"):
+                    found.setdefault(_family(value.__module__), table[public])
+    return found.get(wanted) if wanted or len(found) != 1 else next(iter(found.values()))
+
+
+def _family(module: str) -> str:
+    """Functions move between files such as nn_ops, nn_impl and gen_nn_ops."""
+    return re.sub(r"^tensorflow\.python\.ops\.?(gen_)?|_(ops|impl)(_\w+)?$", "", module)
 
 
 def _module(path: str, names: str, generation: int | None) -> dict[str, Any]:

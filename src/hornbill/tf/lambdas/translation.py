@@ -18,29 +18,29 @@ import tf_keras
 
 from hornbill.errors import ModelError
 from hornbill.tf.era import Era
+from hornbill.tf.lambdas import library
 from hornbill.tf.lambdas.infer import infer
 from hornbill.tf.lambdas.machine import Cell, Function, Machine
-from hornbill.tf.lambdas.program import Refusal
-from hornbill.tf.lambdas.saved import Marshalled, Named, parse, plain
+from hornbill.tf.lambdas.program import MissingGlobal, Refusal
+from hornbill.tf.lambdas.saved import Marshalled, Named, parse, plain, saved_function
 from hornbill.tf.lambdas.scope import Scope
 
 _HERE = sys.version_info[:2]
-_LIBRARY_MODULES = {
-    r"(tf_)?keras\.(src\.)?ops\b": "keras.ops",
-    r"(tf_)?keras\.(src\.)?activations\b": "keras.activations",
-    r"(tf_)?keras\.(src\.)?(legacy\.)?backend$": "keras.backend",
-    r"tensorflow\.python\.ops\.(gen_)?math_ops$": "tensorflow.math",
-    r"tensorflow\.python\.ops\.(gen_)?nn_(ops|impl)$": "tensorflow.nn",
-    r"tensorflow\.python\.ops\.(gen_)?array_ops$": "tensorflow",
-}
 
 
 class Translation:
     """Call it with tensors. `parameters` are the names that the function takes."""
 
     def __init__(
-        self, saved: Any, era: Era, layer: str, custom: Mapping[str, Any], trust: bool
+        self,
+        saved: Any,
+        era: Era,
+        layer: str,
+        custom: Mapping[str, Any],
+        trust: bool,
+        module: str = "",
     ) -> None:
+        self._module = module
         self.era, self.layer, self.custom, self.trust = era, layer, custom, trust
         self.parameters: tuple[str, ...] = ()
         self.arguments: tuple[str, ...] = ()
@@ -70,6 +70,10 @@ class Translation:
             try:
                 return self._evaluate(_fresh(values), plain(named))
             except Exception:
+                origin = library.origin(self._reading.code, self._code, self._module)
+                scope = Scope(self.era, {}, self._reading.pythons[0])
+                if stock := origin and library.find(origin, scope):
+                    return stock(*_fresh(values), **named)
                 if not (self.trust and self._reading.intact and _HERE in self._reading.pythons):
                     raise
             return _execute(self._code, self.era, self.custom)(*_fresh(values), **named)
@@ -89,14 +93,8 @@ class Translation:
         return result
 
     def _find(self, function: Named) -> Any:
-        if function.name in self.custom:
-            return self.custom[function.name]
-        scope = Scope(self.era, {}, _HERE if self.era.keras >= (3,) else (3, 6))
-        for pattern, path in _LIBRARY_MODULES.items():
-            if re.match(pattern, function.module):
-                return scope.attribute(scope.module(path), function.name)
-        if not function.module and function.name in scope.backend and function.name in scope.names:
-            return scope.names[function.name]
+        if found := find(function, self.era, self.custom):
+            return found
         raise Refusal(
             f"was saved only as the name {function.name!r}, which is not in custom_objects"
         )
@@ -107,19 +105,24 @@ class Translation:
             yield
         except ModelError:
             raise
+        except MissingGlobal as refusal:
+            raise self._error(str(refusal), refusal.name) from None
         except Refusal as refusal:
             raise self._error(str(refusal)) from None
         except Exception as error:
             text = " ".join(str(error).split())[:400]
             raise self._error(f"fails with {type(error).__name__}: {text}") from error
 
-    def _error(self, reason: str) -> ModelError:
+    def _error(self, reason: str, wanted: str = "") -> ModelError:
         name = _identifier(self.layer)
         first = [p if p.isidentifier() else "x" for p in self.parameters[:1]] or ["x"]
         parameters = ", ".join([*first, *map(_identifier, self.arguments)])
+        advice = "Write"
+        if wanted.isidentifier():
+            advice = f"Define {wanted} in layers.py as the training script did. Or else write"
         error = ModelError(
             f"Cannot translate layer {self.layer!r}: its function {reason}.\n"
-            "Write the function in a file, under the layer's name:\n\n"
+            f"{advice} the function in a file, under the layer's name:\n\n"
             "    # layers.py\n"
             "    import tensorflow as tf\n\n"
             f"    def {name}({parameters}):\n"
@@ -128,6 +131,24 @@ class Translation:
         )
         error.__dict__["layer"] = self.layer  # how `unwrapped` knows it
         return error
+
+
+def find(function: Named, era: Era, custom: Mapping[str, Any]) -> Any:
+    """What a function that was saved as a name stands for, or None."""
+    if function.name in custom:
+        return custom[function.name]
+    return library.find(function, Scope(era, {}, _HERE if era.keras >= (3,) else (3, 6)))
+
+
+def missing(config: Mapping[str, Any], era: Era, custom: Mapping[str, Any]) -> str | None:
+    layer = config.get("name") or "lambda"
+    try:
+        function = parse(saved_function(config), era)
+    except Exception:  # the layer will say what is wrong with it
+        return None
+    if not isinstance(function, Named) or layer in custom or _identifier(layer) in custom:
+        return None
+    return None if find(function, era, custom) else function.name
 
 
 def _identifier(name: str) -> str:

@@ -31,6 +31,7 @@ class Code:
     free: tuple[str, ...]
     filename: str
     lines: bytes
+    name: str
 
 
 def read(data: bytes, layout: Version) -> Code:
@@ -155,7 +156,7 @@ class _Reader:
             variables, free, cells = variables[:split], variables[split:], tuple[str, ...]()
         else:
             free, cells = names(), names()
-        filename, _ = field(str), field(str)
+        filename, name = field(str), field(str)
         if self.layout >= (3, 11):
             field(str)  # the qualified name
         self.integer()  # the first line
@@ -164,7 +165,7 @@ class _Reader:
             field(bytes)  # the table of exception handlers
         return Code(
             positional, keyword_only, flags, bytecode, constants, used,
-            variables, cells, free, filename, lines,
+            variables, cells, free, filename, lines, name,
         )  # fmt: skip
 
 

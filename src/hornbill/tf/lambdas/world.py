@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hornbill.tf.lambdas import limits, numeric
-from hornbill.tf.lambdas.program import Refusal, Version
+from hornbill.tf.lambdas.program import MissingGlobal, Refusal, Version
 from hornbill.tf.lambdas.unmarshal import Members
 
 
@@ -69,7 +69,7 @@ class World:
     def lookup(self, name: str) -> Any:
         if name not in self.custom:
             if name not in self.names:
-                raise Refusal(f"uses the global {name!r}, which is not in custom_objects")
+                raise MissingGlobal(name)
             return self.names[name]
         value = self.custom[name]
         if isinstance(value, ModuleType):

@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from hornbill.errors import ModelError
 from hornbill.tf.era import Era
+from hornbill.tf.readers.keras_files import sharing
 from hornbill.tf.readers.keras_files.saved import Checkpoint, Store
 from hornbill.tf.saving import trace
 from hornbill.values import Arrays
@@ -30,9 +31,13 @@ def load(model: Any, store: Store, custom: Mapping[str, Any], era: Era) -> None:
         return
     loader = _Loader(store, custom, era)
     loader.visit(model, "")
+    loaded = [layer for layer in model._flatten_layers() if id(layer) in loader.visited]
     for layer in model._flatten_layers():
         if id(layer) not in loader.visited and _own_weights(layer):
-            raise misfit(f"the file has none for the layer {layer.name!r}")
+            if era.keras < (3,) or (original := sharing.original(layer, loaded)) is None:
+                raise misfit(f"the file has none for the layer {layer.name!r}")
+            original.save_own_variables(values := dict[str, Any]())
+            layer.load_own_variables(values)
         if hasattr(layer, "lookup_table") and not _has_vocabulary(layer):
             raise misfit(f"the file has no vocabulary for the layer {layer.name!r}")
     for path, arrays in loader.variables.items():
@@ -45,7 +50,17 @@ def build_the_rest(model: Any) -> None:
     """Trace one call, if a layer has parts that get their weights only when they first run."""
     parts = [layer for layer in model._flatten_layers() if not layer.built]
     if parts and getattr(model, "inputs", None):
+        # A TF-IDF layer cannot run before it has its weights, which only `load` gives it.
+        waiting = [
+            vars(layer)
+            for layer in model._flatten_layers()
+            if hasattr(layer, "lookup_table") and not hasattr(layer, "idf_weights_const")
+        ]
+        for attributes in waiting:
+            attributes["idf_weights_const"] = tf.constant(1.0)
         trace(model)
+        for attributes in waiting:
+            del attributes["idf_weights_const"]
 
 
 def misfit(why: str) -> ModelError:

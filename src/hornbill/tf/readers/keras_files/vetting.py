@@ -128,6 +128,8 @@ class _Vetter:
         is_lambda = cls is self._known.layers["Lambda"]
         if own and not self._trust and config.get("function_type") == "lambda":
             raise safety.refusal(f"the layer {layer!r} would run code that is stored in the file")
+        if is_lambda and (name := lambdas.missing(config, self._saved.era, self._custom)):
+            self.missing[name] = "def"
         if hasattr(cls, "set_vocabulary") and isinstance(config.get("vocabulary"), str):
             config = self._without_path(config, layer)
         vetted = {}

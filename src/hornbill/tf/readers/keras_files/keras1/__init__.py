@@ -23,7 +23,7 @@ from hornbill.tf.readers.keras_files.keras1 import (
     weights,
     windows,
 )
-from hornbill.tf.readers.keras_files.keras1.graphs import as_graphs, walk
+from hornbill.tf.readers.keras_files.keras1.graphs import MODELS, as_graphs, walk
 from hornbill.tf.readers.keras_files.saved import Saved, Store
 
 __all__ = ["LAYERS", "from_theano", "upgrade"]
@@ -40,6 +40,11 @@ def upgrade(saved: Saved) -> Saved:
     model = copy.deepcopy(saved.config)
     if oldest.wrote(model["config"]):
         model, groups = oldest.upgrade(model["config"], groups)
+    if era.keras < (2,) and model["class_name"] not in MODELS:
+        raise ModelError(
+            f"Expected a Sequential or a Model; this architecture is a {model['class_name']!r}. "
+            "Pass what model.to_json() wrote for one of those."
+        )
     model = as_graphs(model, era, list(groups))
     if era.keras < (2,):
         tree = weights.deal(model, groups, era)

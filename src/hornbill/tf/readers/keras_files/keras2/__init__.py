@@ -6,7 +6,7 @@ from typing import Any
 import tf_keras
 
 from hornbill.tf import lambdas
-from hornbill.tf.readers.keras_files import keras1
+from hornbill.tf.readers.keras_files import keras1, sharing
 from hornbill.tf.readers.keras_files.keras2 import applications, op_layers, rules, weights
 from hornbill.tf.readers.keras_files.keras2.builder import Builder, stock_layers
 from hornbill.tf.readers.keras_files.keras2.entries import rewrite
@@ -27,6 +27,8 @@ def build(saved: Saved, custom: Mapping[str, Any], trust: bool) -> Any:
     supplied["Lambda"] = lambdas.layer_class(tf_keras, saved.era, custom, trust)
     arrays = {} if isinstance(saved.weights, Store) else saved.weights
     entry = rewrite(saved.config, era, supplied, own, arrays)
+    if isinstance(saved.weights, Store):
+        sharing.mark(entry)
     with lambdas.unwrapped():
         model = Builder(supplied, own).model(entry)
     if not isinstance(saved.weights, Store):

@@ -1,4 +1,4 @@
-"""What `keras.applications` and `tf.nn` supplied, and files name without defining."""
+"""What `keras.applications`, `keras.experimental` and `tf.nn` supplied, which files only name."""
 
 from typing import Any
 
@@ -10,6 +10,27 @@ from tf_keras.src.applications.inception_resnet_v2 import CustomScaleLayer
 
 class FixedDropout(tf_keras.layers.Dropout):  # type: ignore[misc]
     """EfficientNet's dropout, whose `noise_shape` may hold None, as Keras's own now may."""
+
+
+class PeepholeLSTMCell(tf_keras.layers.LSTMCell):  # type: ignore[misc]
+    """The input and forget gates also see the last carry, and the output gate the new one."""
+
+    def build(self, input_shape: Any) -> None:
+        super().build(input_shape)
+        self.input_gate_peephole_weights = self.add_weight("input_peephole", (self.units,))
+        self.forget_gate_peephole_weights = self.add_weight("forget_peephole", (self.units,))
+        self.output_gate_peephole_weights = self.add_weight("output_peephole", (self.units,))
+
+    def _compute_carry_and_output(self, x: Any, h_tm1: Any, c_tm1: Any) -> Any:
+        kernels = tf.split(self.recurrent_kernel, 4, axis=1)
+        gates = [part + h @ kernel for part, h, kernel in zip(x, h_tm1, kernels, strict=True)]
+        return self._compute_carry_and_output_fused(gates, c_tm1)
+
+    def _compute_carry_and_output_fused(self, z: Any, c_tm1: Any) -> Any:
+        gate = self.recurrent_activation
+        carry = gate(z[0] + self.input_gate_peephole_weights * c_tm1) * self.activation(z[2])
+        carry += gate(z[1] + self.forget_gate_peephole_weights * c_tm1) * c_tm1
+        return carry, gate(z[3] + self.output_gate_peephole_weights * carry)
 
 
 def hard_swish(x: Any) -> Any:
@@ -39,5 +60,6 @@ _ACTIVATIONS = {
 
 OBJECTS: dict[str, Any] = {
     **{cls.__name__: cls for cls in (CustomScaleLayer, FixedDropout, LayerScale, StochasticDepth)},
+    "PeepholeLSTMCell": PeepholeLSTMCell,
     **{name: _named(name, function) for name, function in _ACTIVATIONS.items()},
 }

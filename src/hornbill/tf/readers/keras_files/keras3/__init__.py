@@ -10,6 +10,7 @@ from keras.src.legacy.saving import json_utils
 from keras.src.saving.serialization_lib import ObjectSharingScope
 
 from hornbill.tf import lambdas
+from hornbill.tf.readers.keras_files import sharing
 from hornbill.tf.readers.keras_files.catalogue import Catalogue, classes_in
 from hornbill.tf.readers.keras_files.keras3 import behaviours, rules
 from hornbill.tf.readers.keras_files.saved import TOP_LEVEL, Config, LayerWeights, Saved, Store
@@ -39,6 +40,7 @@ def build(saved: Saved, objects: Mapping[str, Any], trust: bool) -> Any:
     translated = lambdas.layer_class(keras, saved.era, objects, trust)
     scope = {name: translated if cls is keras.layers.Lambda else cls for name, cls in scope.items()}
     config = _rewritten(saved.config, saved, scope)
+    sharing.separate(config)
     with lambdas.unwrapped(), keras.saving.custom_object_scope(scope), ObjectSharingScope():
         model = keras.saving.deserialize_keras_object(config, safe_mode=not trust)
         shapes = config.get("build_config") or {}

@@ -1,0 +1,58 @@
+"""A library's own function, as in `Lambda(tf.nn.relu)`, found in the tables by its name.
+
+Keras 3 saves the name. Older releases saved the library's bytecode, or only that of a decorator,
+which leans on private globals but still tells whose it is.
+"""
+
+import re
+from typing import Any
+
+from hornbill.tf.lambdas.program import Refusal
+from hornbill.tf.lambdas.saved import Marshalled, Named
+from hornbill.tf.lambdas.scope import Scope
+from hornbill.tf.lambdas.tensorflow_table import by_private_name
+from hornbill.tf.lambdas.unmarshal import Code
+
+_FILE = re.compile(
+    r"\b(tensorflow(_core)?/python/[\w/]+|(tf_)?keras/(src/)?"
+    r"(activations|backend(/\w+_backend)?|applications/\w+))(?=\.py$)"
+)
+_KERAS = re.compile(
+    r"(?:tensorflow\.python\.|tf_)?keras\.(?:src\.)?(?:_?legacy\.)?"
+    r"(?:(ops|activations)(?:\..*)?|(backend)(?:\.(?:tensorflow|theano)_backend)?"
+    r"|(applications\.\w+))"
+)
+_DECORATED = ("func", "target", "dispatch_target", "fn", "base_fun")
+"""What TensorFlow's and Keras's decorators call the function. A closure saves it as its name."""
+
+
+def origin(code: Code, saved: Marshalled, module: str) -> Named | None:
+    """The function that this code belongs to, if it is a library's. `module` may be empty."""
+    file = _FILE.search(code.filename.replace("\\", "/"))
+    if file is None:
+        return None
+    home = file[0].replace("_core/", "/").replace("/", ".")
+    cells = dict(zip(code.free, saved.closure, strict=False))
+    name = next((cells[key] for key in _DECORATED if key in cells), code.name)
+    if home.startswith("tensorflow.python.util."):
+        home = module or "tensorflow.python.ops"
+    if name == "preprocess_input" and home.endswith("applications.__init__"):
+        raise Refusal(
+            "is a preprocess_input of keras.applications, and the file does not say which"
+        )
+    if name == "op_dispatch_handler":  # one decorator's name for another
+        raise Refusal("is one of TensorFlow's own, and the file does not say which")
+    return Named(name, home) if isinstance(name, str) else None
+
+
+def find(function: Named, scope: Scope) -> Any:
+    """None unless the tables have it."""
+    name, module = function.name, function.module
+    if keras := _KERAS.fullmatch(module):
+        try:
+            return scope.attribute(scope.module(f"keras.{keras[keras.lastindex or 0]}"), name)
+        except Refusal:
+            return None
+    if module.startswith("tensorflow.python.ops"):
+        return by_private_name(name, module)
+    return scope.names[name] if not module and name in scope.backend.keys() & scope.names else None
