@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from hornbill.errors import InputError, ModelError, OptionError
 from hornbill.forks import PerProcess
 from hornbill.runtime import Model, load
+from hornbill.runtime.model import Snapshots
 from hornbill.runtime.plan import REFERENCE, Plan, Report, Trial
 from hornbill.signature import Array, Signature
 
@@ -25,7 +26,7 @@ _ELSEWHERE = (
 )
 
 
-class Live:
+class Live(Snapshots):
     """Readers see whole, published weights and never wait. One editor at a time changes them.
 
         live = hornbill.Live(keras_model)

@@ -122,7 +122,7 @@ class Options:
     )
     threads: int | None = _option(
         None,
-        "the most CPU threads for one call (the cores that this process may use)",
+        "the most CPU threads for the model (the cores that this process may use)",
         int,
         _count,
         bundled=False,

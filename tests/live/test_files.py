@@ -123,7 +123,7 @@ def test_a_snapshot_is_an_ordinary_model_that_later_edits_leave_alone(keras):
     before = live.predict(X)
     with live.edit() as model:
         model.train_on_batch(X, Y)
-        snapshot = live.snapshot(engine="onnxruntime")
+        snapshot = hornbill.load(live, engine="onnxruntime")
     with snapshot:
         assert snapshot.signature().inputs == live.signature().inputs
         assert_close(snapshot.predict(X), before)

@@ -64,11 +64,11 @@ class Instance:
     """A signature's engines start when it is first asked for."""
 
     def __init__(
-        self, entry: cache.Entry, report: Report, reference: Reference, threads: int
+        self, entry: cache.Entry, report: Report, reference: Reference, recipe: Recipe
     ) -> None:
         self._entry, self._report, self._reference = entry, report, reference
         self._bundle = Bundle(entry.folder / "bundle")
-        self._engine_threads = threads
+        self._recipe = recipe
         self._lock = threading.Lock()
         self.runners: dict[str, Runner] = {}
         self._batchers: dict[tuple[str, asyncio.AbstractEventLoop], Batcher] = {}
@@ -83,7 +83,7 @@ class Instance:
                     self._bundle,
                     self._entry.folder,
                     self._reference,
-                    self._engine_threads,
+                    self._recipe,
                 )
             return self.runners[name]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import partial
@@ -19,6 +20,13 @@ from hornbill.runtime.plan import XLA, Report, make_report
 from hornbill.runtime.recipe import Recipe
 from hornbill.runtime.snapshots import snapshot
 from hornbill.signature import Array, Arrays, Signature
+
+
+class Snapshots(ABC):
+    """A source that takes its own snapshot, as `Live` does."""
+
+    @abstractmethod
+    def snapshot(self, **options: Any) -> "Model": ...
 
 
 def load(
@@ -40,6 +48,8 @@ def load(
     if unknown := options.keys() - known:
         raise OptionError(f"load takes the options {', '.join(known)}; got {min(unknown)!r}.")
     options.update(weights=weights, custom_objects=custom_objects)
+    if isinstance(source, Snapshots):
+        return source.snapshot(**options)
     if not isinstance(source, str | os.PathLike):
         with snapshot(source, Options(**options)) as recipe:
             return _open(recipe)
@@ -170,7 +180,7 @@ def _new_instance(recipe: Recipe, default: str | None, reference: Reference) -> 
     report = make_report(
         Bundle(entry.folder / "bundle"), entry.folder, recipe.options.engine, default
     )
-    return Instance(entry, report, reference, recipe.threads)
+    return Instance(entry, report, reference, recipe)
 
 
 def _default_signature(signatures: dict[str, Signature], wanted: str | None) -> str | None:

@@ -1,5 +1,6 @@
 """Running one signature in one process: the fast engine where it can vouch, else TensorFlow."""
 
+import threading
 from math import isfinite
 from pathlib import Path
 
@@ -9,10 +10,22 @@ from hornbill.bundle import Bundle
 from hornbill.engines import FAST, Declined, Engine, Reference
 from hornbill.rows import cut, fixed_rows, in_chunks
 from hornbill.runtime.plan import Plan, Trial
+from hornbill.runtime.recipe import Recipe
 from hornbill.signature import Arrays, Signature
 
 # A hop to a thread and back costs about a tenth of this.
 _TINY_SECONDS = 0.001
+
+
+class _InTurn:
+    """Each calling thread computes too, so a bound on CPU use holds only if they take turns."""
+
+    def __init__(self, engine: Engine, turn: threading.Lock) -> None:
+        self._engine, self._turn = engine, turn
+
+    def run(self, feed: Arrays) -> Arrays:
+        with self._turn:
+            return self._engine.run(feed)
 
 
 class Runner:
@@ -28,12 +41,14 @@ class Runner:
         bundle: Bundle,
         entry: Path,
         reference: Reference,
-        threads: int,
+        recipe: Recipe,
     ) -> None:
+        turn = threading.Lock()
+
         def start(trial: Trial) -> Engine:
             folder = entry / trial.folder(bundle.number(signature.name))
-            engine: Engine = FAST[trial.engine].start(folder, signature, threads)
-            return engine
+            engine: Engine = FAST[trial.engine].start(folder, signature, recipe.threads)
+            return _InTurn(engine, turn) if recipe.options.threads else engine
 
         self.signature, self._plan, self._reference = signature, plan, reference
         self._fixed = fixed_rows(signature)
