@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, Protocol
 
 from hornbill.server.catalog import Catalog, Servable
@@ -61,7 +62,16 @@ class Service:
                     f"{'another' if credentials else 'none'} came.",
                 )
 
-    async def predict(self, servable: Servable, signature: Signature, feed: Any) -> Arrays:
+    def record(self, model: str, api: str, entrypoint: str, code: Code, seconds: float) -> None:
+        """Count a finished inference. Unknown names share one label, so clients can add none."""
+        known = model if model in self.catalog.listings else ""
+        self.metrics.record(known, api, entrypoint, code, seconds)
+
+    async def predict(
+        self, servable: Servable, signature: Signature, feed: Any, api: str = "Predict"
+    ) -> Arrays:
         """The outputs by name. Every transport's inference passes through here."""
+        started = perf_counter()
         answer = await servable.model.apredict(feed, signature.name)
+        self.metrics.record_run(servable.name, api, perf_counter() - started)
         return answer if isinstance(answer, dict) else dict.fromkeys(signature.outputs, answer)
