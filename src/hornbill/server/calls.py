@@ -1,0 +1,196 @@
+"""TensorFlow Serving's inference calls, from message to message, on no transport.
+
+`large` says that the request is worth decoding on a thread. The caller keeps metrics and logs.
+"""
+
+import asyncio
+import reprlib
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from google.protobuf import json_format
+
+from hornbill.errors import InputError
+from hornbill.protocol import examples, messages, tensors
+from hornbill.server.catalog import Servable
+from hornbill.server.service import Service
+from hornbill.server.status import Code, Refusal
+from hornbill.signature import Array, Arrays, Signature
+
+LARGE_VALUES = 16 * 1024
+"""Writing more than this many can take a millisecond, far more than a hop to a thread."""
+
+
+class _Task(NamedTuple):
+    check: Callable[[Signature], None]
+    fill: Callable[[Arrays, int, Any], None]
+    field: str
+
+
+_CLASSIFY = _Task(examples.check_classifier, examples.fill_classifications, "classification_result")
+_REGRESS = _Task(examples.check_regressor, examples.fill_regressions, "regression_result")
+_TASKS = {"tensorflow/serving/classify": _CLASSIFY, "tensorflow/serving/regress": _REGRESS}
+
+
+async def predict(service: Service, request: Any, large: bool = False) -> Any:
+    spec = request.model_spec
+    servable = find(service, spec)
+    try:
+        signature = servable.model.signature(spec.signature_name)
+    except InputError as error:
+        raise Refusal(Code.FAILED_PRECONDITION, str(error)) from None
+    if wanted := request.output_filter:
+        check_outputs(signature, wanted)
+    if large:
+        feed = await asyncio.to_thread(_feed, servable, signature, request.inputs)
+    else:
+        feed = _feed(servable, signature, request.inputs)
+
+    outputs = await service.predict(servable, signature, feed)
+
+    if wanted:
+        outputs = {name: outputs[name] for name in wanted}
+    response = messages.PredictResponse()
+    describe(response.model_spec, servable, signature.name)
+    if is_large(outputs):
+        await asyncio.to_thread(_fill, outputs, response.outputs, service.settings.tensor_content)
+    else:
+        _fill(outputs, response.outputs, service.settings.tensor_content)
+    return response
+
+
+async def classify(service: Service, request: Any, large: bool = False) -> Any:
+    return await _single(service, _CLASSIFY, request, messages.ClassificationResponse(), large)
+
+
+async def regress(service: Service, request: Any, large: bool = False) -> Any:
+    return await _single(service, _REGRESS, request, messages.RegressionResponse(), large)
+
+
+async def multi_inference(service: Service, request: Any, large: bool = False) -> Any:
+    """The first task picks the version for all, and none runs unless all are well formed."""
+    if not request.tasks:
+        raise InputError("MultiInference needs one or more tasks; got none.")
+    servable = find(service, request.tasks[0].model_spec)
+    tasks: dict[str, tuple[_Task, Signature]] = {}
+    for item in request.tasks:
+        if item.model_spec.name != servable.name:
+            raise InputError(
+                f"Every task must name the model {servable.name!r}, as the first does; got "
+                f"{item.model_spec.name!r:.80}. Make one call for each model."
+            )
+        signature = servable.model.signature(item.model_spec.signature_name)
+        if signature.name in tasks:
+            raise InputError(f"Each task needs its own signature; {signature.name!r} came twice.")
+        if (task := _TASKS.get(item.method_name)) is None:
+            raise Refusal(
+                Code.UNIMPLEMENTED,
+                f"A task's method_name must be in {list(_TASKS)}; got {item.method_name!r:.80}.",
+            )
+        task.check(signature)
+        tasks[signature.name] = task, signature
+    rows = await _serialise(request.input, large)
+    response = messages.MultiInferenceResponse()
+    for task, signature in tasks.values():
+        result = response.results.add()
+        describe(result.model_spec, servable, signature.name)
+        await _run(service, servable, signature, task, rows, getattr(result, task.field))
+    return response
+
+
+def find(service: Service, spec: Any) -> Servable:
+    """The version that a `ModelSpec` means."""
+    name, choice = name_in(spec), spec.WhichOneof("version_choice")
+    if choice == "version":
+        return service.catalog.find(name, spec.version.value)
+    return service.catalog.find(name, None, spec.version_label if choice else None)
+
+
+def name_in(spec: Any) -> str:
+    name: str = spec.name
+    if not name:
+        raise InputError("The request must name a model, in model_spec.name; it is empty.")
+    return name
+
+
+def describe(spec: Any, servable: Servable, signature_name: str = "") -> None:
+    """Fill a reply's `ModelSpec`."""
+    spec.name, spec.signature_name = servable.name, signature_name
+    spec.version.value = servable.version
+
+
+def check_outputs(signature: Signature, wanted: Sequence[str]) -> None:
+    if len(signature.outputs.keys() & wanted) != len(wanted):
+        raise InputError(
+            f"The outputs of {signature.name!r} are {list(signature.outputs)}; the request asks "
+            f"for {reprlib.repr(list(wanted))}. Name each at most once, or none to get them all."
+        )
+
+
+def is_large(outputs: Arrays) -> bool:
+    values = 0
+    for array in outputs.values():
+        values += array.size
+    return values > LARGE_VALUES
+
+
+def _feed(servable: Servable, signature: Signature, inputs: Any) -> Arrays:
+    feed = {}
+    for name in inputs:
+        tensor = inputs[name]
+        array = feed[name] = tensors.decode(name, tensor)
+        spec = signature.inputs.get(name)
+        if spec is not None and spec.dtype != array.dtype:
+            # Some exporters declared a type that the graph does not have. Either will do.
+            declared = _definition(servable, signature).inputs[name].dtype
+            if tensor.dtype != declared:
+                raise InputError(
+                    f"Input {name!r} must be {spec}; got {array.dtype}. Convert it before making "
+                    "the tensor."
+                )
+    if len(feed) < len(signature.inputs):
+        for name, tensor in _definition(servable, signature).defaults.items():
+            if name in signature.inputs and name not in feed:
+                feed[name] = tensors.decode(name, tensor)
+    return feed  # the signature refuses missing and extra names
+
+
+def _definition(servable: Servable, signature: Signature) -> Any:
+    shown = servable.model.report.signature_defs.get(signature.name, {})
+    return json_format.ParseDict(shown, messages.SignatureDef(), ignore_unknown_fields=True)
+
+
+def _fill(outputs: Arrays, fields: Any, as_content: bool) -> None:
+    for name, array in outputs.items():
+        tensors.encode(array, fields[name], as_content)
+
+
+async def _single(service: Service, task: _Task, request: Any, response: Any, large: bool) -> Any:
+    servable = find(service, request.model_spec)
+    signature = servable.model.signature(request.model_spec.signature_name)
+    task.check(signature)
+    rows = await _serialise(request.input, large)
+    describe(response.model_spec, servable, signature.name)
+    await _run(service, servable, signature, task, rows, response.result)
+    return response
+
+
+async def _serialise(given: Any, large: bool) -> Array:
+    return (
+        await asyncio.to_thread(examples.serialise, given) if large else examples.serialise(given)
+    )
+
+
+async def _run(
+    service: Service,
+    servable: Servable,
+    signature: Signature,
+    task: _Task,
+    rows: Array,
+    result: Any,
+) -> None:
+    outputs = await service.predict(servable, signature, {"inputs": rows})
+    if is_large(outputs):
+        await asyncio.to_thread(task.fill, outputs, len(rows), result)
+    else:
+        task.fill(outputs, len(rows), result)
