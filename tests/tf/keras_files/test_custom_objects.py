@@ -34,9 +34,13 @@ KERAS_2 = """
 import keras.backend as K
 from keras.engine import Layer
 from keras.utils.generic_utils import get_custom_objects
+from keras.legacy import interfaces
 from parts.maths import affine
 
 class Mine(Layer):
+    @interfaces.legacy_dense_support
+    def __init__(self, **config):
+        super().__init__(**config)
     def build(self, shape):
         self.w = self.add_weight((shape[-1],), initializer='one', name='w')
         self.b = self.add_weight('b', (shape[-1],), initializer='zero')

@@ -114,3 +114,9 @@ def test_a_convolution_that_theano_cropped_wrongly_is_refused():
 def test_a_graph_from_keras_0_is_refused_by_name():
     with pytest.raises(ModelError, match="has a Graph"):
         keras1.upgrade(saved(layer("Sequential", "Graph", nodes={}), {}, "1.0"))
+
+
+def test_an_architecture_of_an_unknown_class_is_refused_by_name():
+    model = {**sequential(dense("dense_1")), "class_name": "Network"}
+    with pytest.raises(ModelError, match="this architecture is a 'Network'"):
+        keras1.upgrade(saved(model, {"dense_1": {"dense_1_W:0": A}}))

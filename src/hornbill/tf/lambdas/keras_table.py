@@ -31,6 +31,7 @@ _BACKEND_2 = (
 )
 _CROSSENTROPIES = "binary_crossentropy categorical_crossentropy sparse_categorical_crossentropy"
 _ACTIVATIONS = "elu exponential gelu linear relu selu sigmoid softmax softplus softsign swish tanh"
+_CHANGED = "batch_dot expand_dims lesser lesser_equal resize_images"
 _LOSSES = "mae mean_absolute_error mean_squared_error mse"
 _APPLICATIONS = """densenet efficientnet efficientnet_v2 imagenet_utils inception_resnet_v2
     inception_v3 mobilenet mobilenet_v2 mobilenet_v3 nasnet resnet resnet50 resnet_v2 vgg16 vgg19
@@ -75,6 +76,12 @@ def keras_members(era: Era, generation: int | None, tensorflow: Namespace) -> di
         name: Namespace("K" if name == "backend" else f"keras.{name}", table)
         for name, table in tables.items()
     }
+
+
+def changed_since(era: Era) -> dict[str, Any]:
+    """The functions of `K` that meant something else on TensorFlow 1, for users' own layers."""
+    table = _backend(era, 1)
+    return {name: table[name] for name in _CHANGED.split()}
 
 
 def _ops(ops: Any) -> dict[str, Any]:

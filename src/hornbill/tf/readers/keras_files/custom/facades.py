@@ -73,7 +73,7 @@ class _Keras2Backend:
         return getattr(importlib.import_module("tf_keras.src.backend"), name)
 
 
-def keras(generation: Any) -> Facade:
+def keras(generation: Any, era: Era) -> Facade:
     """The model's Keras, then its private modules, then Keras 3 for what only that has."""
     modern = importlib.import_module("keras")
     private = importlib.import_module(f"{generation.__name__}.src")
@@ -81,19 +81,28 @@ def keras(generation: Any) -> Facade:
     homes = [modern, compatible, private] if generation is modern else [generation, private, modern]
     root = Facade("keras", homes)
     vars(root)["initializations"] = _module("initializations", _initializations(generation))
+    vars(root.legacy)["interfaces"] = _module("interfaces", {"__getattr__": _legacy_support})
     vars(root).update(Layer=generation.layers.Layer, InputSpec=generation.layers.InputSpec)
     gone = {"tf": tf, "image_dim_ordering": lambda: "tf", "_BACKEND": "tensorflow"}
     root.backend._homes += [SimpleNamespace(**gone), _Keras2Backend()]
+    if _on_tensorflow_1(era):
+        from hornbill.tf.lambdas.keras_table import changed_since
+
+        vars(root.backend).update(changed_since(era))
     return root
 
 
 def tensorflow(module: Any, keras: Facade, era: Era) -> Facade:
     """TensorFlow 1's meanings come first for the Keras releases that ran on nothing later."""
-    first = era.keras < ((2, 2, 4) if era.in_tensorflow else (2, 3))
+    first = _on_tensorflow_1(era)
     root = Facade("tensorflow", [module.compat.v1, module] if first else [module, module.compat.v1])
     python = Facade("tensorflow.python", [importlib.import_module("tensorflow.python")], root)
     vars(root).update(keras=keras, python=python, compat=Facade("compat", [module.compat], root))
     return root
+
+
+def _on_tensorflow_1(era: Era) -> bool:
+    return era.keras < ((2, 2, 4) if era.in_tensorflow else (2, 3))
 
 
 def _moved(path: str) -> tuple[str, ...]:
@@ -121,6 +130,13 @@ def _initializations(generation: Any) -> Mapping[str, Any]:
 
     names = "zero one uniform identity orthogonal glorot_normal glorot_uniform he_normal he_uniform"
     return {"get": get, "normal": get("random_normal")} | {n: get(n) for n in names.split()}
+
+
+def _legacy_support(name: str) -> Any:
+    """These decorators accepted Keras 1's names for arguments, which no later config has."""
+    if not re.fullmatch(r"legacy_\w+_support", name):
+        raise AttributeError(name)
+    return lambda method: method
 
 
 def _module(name: str, contents: Mapping[str, Any]) -> ModuleType:

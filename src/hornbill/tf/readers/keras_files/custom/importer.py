@@ -32,7 +32,7 @@ class Importer:
             "__import__": self._import,
             "__build_class__": self._build_class,
         }
-        self._facades = dict.fromkeys(("keras", "tf_keras"), facades.keras(keras))
+        self._facades = dict.fromkeys(("keras", "tf_keras"), facades.keras(keras, era))
         self._facades["tensorflow"] = facades.tensorflow(tf, self._facades["keras"], era)
 
     def run(self, name: str, path: Path) -> ModuleType:
