@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -45,8 +46,10 @@ def right(models):
 def use_from_a_loop(models):
     """Leaves each model with the threads that `apredict` starts."""
     recorded = _recorded()
-    for model in models:
-        asyncio.run(model.apredict(recorded[model.engine][0]))
+    # Not asyncio.run, which would replace the SIGINT handler by which uWSGI stops its workers.
+    with closing(asyncio.new_event_loop()) as loop:
+        for model in models:
+            loop.run_until_complete(model.apredict(recorded[model.engine][0]))
 
 
 def close(models):
