@@ -25,10 +25,15 @@ class _Task(NamedTuple):
     check: Callable[[Signature], None]
     fill: Callable[[Arrays, int, Any], None]
     field: str
+    api: str
 
 
-_CLASSIFY = _Task(examples.check_classifier, examples.fill_classifications, "classification_result")
-_REGRESS = _Task(examples.check_regressor, examples.fill_regressions, "regression_result")
+_CLASSIFY = _Task(
+    examples.check_classifier, examples.fill_classifications, "classification_result", "Classify"
+)
+_REGRESS = _Task(
+    examples.check_regressor, examples.fill_regressions, "regression_result", "Regress"
+)
 _TASKS = {"tensorflow/serving/classify": _CLASSIFY, "tensorflow/serving/regress": _REGRESS}
 
 
@@ -189,7 +194,7 @@ async def _run(
     rows: Array,
     result: Any,
 ) -> None:
-    outputs = await service.predict(servable, signature, {"inputs": rows})
+    outputs = await service.predict(servable, signature, {"inputs": rows}, task.api)
     if is_large(outputs):
         await asyncio.to_thread(task.fill, outputs, len(rows), result)
     else:

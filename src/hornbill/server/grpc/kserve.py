@@ -1,0 +1,116 @@
+"""The Open Inference Protocol (KServe V2) over gRPC."""
+
+import asyncio
+import re
+from typing import Any
+
+import numpy as np
+
+from hornbill.errors import InputError
+from hornbill.protocol import messages, v2
+from hornbill.server import calls
+from hornbill.server.catalog import Servable
+from hornbill.server.service import Service
+from hornbill.server.status import Code, Refusal
+from hornbill.signature import Array, Arrays
+
+# A datatype's field of InferTensorContents, and the type of that field. FP16 has none.
+_CONTENTS: dict[str, tuple[str, Any]] = {
+    "BOOL": ("bool_contents", np.bool_),
+    **dict.fromkeys(("INT8", "INT16", "INT32"), ("int_contents", np.int32)),
+    "INT64": ("int64_contents", np.int64),
+    **dict.fromkeys(("UINT8", "UINT16", "UINT32"), ("uint_contents", np.uint32)),
+    "UINT64": ("uint64_contents", np.uint64),
+    "FP32": ("fp32_contents", np.float32),
+    "FP64": ("fp64_contents", np.float64),
+    "BYTES": ("bytes_contents", object),
+}
+
+
+async def infer(service: Service, request: Any, large: bool) -> Any:
+    servable = _find(service, request.model_name, request.model_version)
+    signature = servable.model.signature(_signature_name(request.parameters))
+    if wanted := [output.name for output in request.outputs]:
+        calls.check_outputs(signature, wanted)  # before a model with state has run
+    feed = await asyncio.to_thread(_feed, request) if large else _feed(request)
+
+    outputs = v2.select(await service.predict(servable, signature, feed), wanted)
+
+    response = messages.ModelInferResponse(
+        model_name=servable.name, model_version=str(servable.version), id=request.id
+    )
+    if calls.is_large(outputs):
+        await asyncio.to_thread(_fill, outputs, response)
+    else:
+        _fill(outputs, response)
+    return response
+
+
+async def model_ready(service: Service, request: Any, _: Any) -> Any:
+    try:
+        _find(service, request.name, request.version)
+    except Refusal:
+        return messages.ModelReadyResponse(ready=False)
+    return messages.ModelReadyResponse(ready=True)
+
+
+async def model_metadata(service: Service, request: Any, _: Any) -> Any:
+    servable = _find(service, request.name, request.version)
+    versions = service.catalog.listing(servable.name).servables
+    shown = v2.model_metadata(servable.name, versions, servable.model.signature())
+    return messages.ModelMetadataResponse(**shown)
+
+
+async def server_metadata(service: Service, request: Any, _: Any) -> Any:
+    return messages.ServerMetadataResponse(**v2.server_metadata())
+
+
+def _find(service: Service, name: str, version: str) -> Servable:
+    if version and not re.fullmatch("[0-9]{1,19}", version):
+        raise Refusal(Code.NOT_FOUND, f"A version is a whole number; got {version!r:.80}.")
+    return service.catalog.find(name, int(version) if version else None)
+
+
+def _signature_name(parameters: Any) -> str | None:
+    if v2.SIGNATURE_PARAMETER not in parameters:
+        return None
+    if not (parameter := parameters[v2.SIGNATURE_PARAMETER]).HasField("string_param"):
+        raise InputError(f"The parameter {v2.SIGNATURE_PARAMETER!r} must be a string; it is not.")
+    return str(parameter.string_param)
+
+
+def _feed(request: Any) -> Arrays:
+    inputs, raw = request.inputs, request.raw_input_contents
+    if raw and (len(raw) != len(inputs) or any(item.contents.ByteSize() for item in inputs)):
+        raise InputError(
+            f"Either each of the {len(inputs)} input(s) has an item of raw_input_contents and no "
+            f"contents, or none has; got {len(raw)} item(s). Send them all in one way."
+        )
+    feed = {}
+    for index, item in enumerate(inputs):
+        name, shape = item.name, list(item.shape)
+        if name in feed:
+            raise InputError(f"Give each input once; {name!r:.80} came twice.")
+        if raw:
+            feed[name] = v2.from_raw(name, item.datatype, shape, raw[index])
+        else:
+            feed[name] = v2.from_values(name, item.datatype, shape, _values(item))
+    return feed
+
+
+def _values(item: Any) -> Array:
+    if item.datatype not in _CONTENTS:
+        raise InputError(
+            f"Input {item.name!r:.80} must have one of the datatypes {', '.join(_CONTENTS)}, or "
+            f"come in raw_input_contents; got {item.datatype!r:.80}."
+        )
+    field, dtype = _CONTENTS[item.datatype]
+    values = getattr(item.contents, field)
+    return np.fromiter(values, dtype, len(values))
+
+
+def _fill(outputs: Arrays, response: Any) -> None:
+    for name, array in outputs.items():
+        datatype = v2.datatype_of(name, array.dtype)
+        response.outputs.add(name=name, datatype=datatype, shape=array.shape)
+        response.raw_output_contents.append(v2.to_raw(array))

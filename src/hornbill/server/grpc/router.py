@@ -1,0 +1,194 @@
+"""What surrounds every call: the key, parsing, errors, metrics and the access log.
+
+Each method is wrapped once, at the start, since an interceptor would cost every call more.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from time import perf_counter
+from typing import Any
+from urllib.parse import unquote
+
+from google.protobuf.message import DecodeError
+
+from hornbill.errors import InputError
+from hornbill.protocol import messages
+from hornbill.protocol.channels import grpc
+from hornbill.server import calls
+from hornbill.server.access_log import log_request
+from hornbill.server.grpc import health, kserve, models, reflection
+from hornbill.server.service import Service
+from hornbill.server.status import Code, Refusal, explain
+
+# Past this size decoding takes about a millisecond, far more than a hop to a thread.
+_LARGE_BYTES = 256 * 1024
+# A status travels in a header, and clients refuse long ones.
+_LONGEST_ERROR_BYTES = 1024
+_STATUS_CODES = {code: grpc.StatusCode[code.name] for code in Code}
+
+# Called with the service, the request and whether it is large. These are counted in the metrics.
+_INFERENCE: dict[str, Callable[[Service, Any, bool], Awaitable[Any]]] = {
+    "tensorflow.serving.PredictionService.Predict": calls.predict,
+    "tensorflow.serving.PredictionService.Classify": calls.classify,
+    "tensorflow.serving.PredictionService.Regress": calls.regress,
+    "tensorflow.serving.PredictionService.MultiInference": calls.multi_inference,
+    "inference.GRPCInferenceService.ModelInfer": kserve.infer,
+}
+# Called with the service, the request or a stream of them, and gRPC's context.
+_HEALTH: dict[str, Callable[[Service, Any, Any], Any]] = {
+    "grpc.health.v1.Health.Check": health.check,
+    "grpc.health.v1.Health.Watch": health.watch,
+    "inference.GRPCInferenceService.ServerLive": health.server_live,
+    "inference.GRPCInferenceService.ServerReady": health.server_ready,
+}
+_OTHERS: dict[str, Callable[[Service, Any, Any], Any]] = {
+    **_HEALTH,
+    "tensorflow.serving.PredictionService.GetModelMetadata": models.metadata,
+    "tensorflow.serving.ModelService.GetModelStatus": models.status,
+    "tensorflow.serving.ModelService.HandleReloadConfigRequest": models.reload_config,
+    "inference.GRPCInferenceService.ModelReady": kserve.model_ready,
+    "inference.GRPCInferenceService.ModelMetadata": kserve.model_metadata,
+    "inference.GRPCInferenceService.ServerMetadata": kserve.server_metadata,
+    "grpc.reflection.v1.ServerReflection.ServerReflectionInfo": reflection.reflect,
+    "grpc.reflection.v1alpha.ServerReflection.ServerReflectionInfo": reflection.reflect,
+}
+
+
+class Router:
+    """gRPC asks it for each call's handler, with the headers, before it reads any of the body."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        methods = [_Method(service, name) for name in (*_INFERENCE, *_OTHERS)]
+        self._handlers = {method.path: method.handler() for method in methods}
+        self._open = {method.path for method in methods if method.name in _HEALTH}
+
+    def service(self, details: Any) -> Any:
+        if self._service.settings.api_key and details.method not in self._open:
+            header = dict(details.invocation_metadata or ()).get("authorization", "")
+            try:
+                self._service.authorise(header.encode(errors="replace"))
+            except Refusal as refusal:
+                return self._refuser(details.method, refusal.code, refusal.message)
+        return self._handlers.get(details.method)
+
+    def _refuser(self, path: str, code: Code, text: str) -> Any:
+        async def refuse(_: object, context: Any) -> None:
+            if self._service.settings.access_log:
+                log_request("GRPC", path, code, 0, client=_client(context))
+            await _abort(context, code, text)
+
+        return grpc.stream_stream_rpc_method_handler(refuse)  # the kind that waits for no message
+
+
+class _Method:
+    def __init__(self, service: Service, name: str) -> None:
+        self._service, self.name = service, name
+        self._descriptor = method = messages.POOL.FindMethodByName(name)
+        self.path = f"/{method.containing_service.full_name}/{method.name}"
+        self._api = method.name
+        self._request = getattr(messages, method.input_type.name)
+        self._infer = _INFERENCE.get(name)
+
+    def handler(self) -> Any:
+        if self._descriptor.client_streaming:
+            return grpc.stream_stream_rpc_method_handler(self._stream)
+        if self._descriptor.server_streaming:
+            return grpc.unary_stream_rpc_method_handler(self._stream)
+        return grpc.unary_unary_rpc_method_handler(self._unary)
+
+    async def _unary(self, body: bytes, context: Any) -> Any:
+        service, started = self._service, perf_counter()
+        request = response = None
+        code = Code.OK
+        try:
+            large = len(body) > _LARGE_BYTES
+            request = await asyncio.to_thread(self._parse, body) if large else self._parse(body)
+            if self._infer:
+                response = await self._infer(service, request, large)
+            else:
+                response = await _OTHERS[self.name](service, request, context)
+            return response.SerializeToString()
+        except asyncio.CancelledError:
+            code = _why_cancelled(context)
+            raise
+        except Exception as error:
+            code, text = explain(error)
+        finally:
+            seconds = perf_counter() - started
+            if self._infer:
+                service.record(_model_name(request), self._api, "GRPC", code, seconds)
+            if service.settings.access_log:
+                name, version = _model_name(request), _version(response)
+                log_request("GRPC", self.path, code, seconds, name, version, _client(context))
+        await _abort(context, code, text)
+
+    async def _stream(self, body: Any, context: Any) -> None:
+        started, code = perf_counter(), Code.OK
+        try:
+            given = self._parse(body) if isinstance(body, bytes) else self._parse_each(body)
+            async for response in _OTHERS[self.name](self._service, given, context):
+                await context.write(response.SerializeToString())
+            return
+        except asyncio.CancelledError:
+            code = _why_cancelled(context)
+            raise
+        except grpc.aio.InternalError:  # a write to a client that has left
+            code = Code.CANCELLED
+            return
+        except Exception as error:
+            code, text = explain(error)
+        finally:
+            if self._service.settings.access_log:
+                seconds = perf_counter() - started
+                log_request("GRPC", self.path, code, seconds, client=_client(context))
+        await _abort(context, code, text)
+
+    def _parse(self, body: bytes) -> Any:
+        try:
+            return self._request.FromString(body)
+        except DecodeError:
+            raise InputError(
+                f"Expected a {self._descriptor.input_type.full_name}; got {len(body)} bytes that "
+                "are not one."
+            ) from None
+
+    async def _parse_each(self, bodies: AsyncIterator[bytes]) -> AsyncIterator[Any]:
+        async for body in bodies:
+            yield self._parse(body)
+
+
+async def _abort(context: Any, code: Code, text: str) -> None:
+    cut = text.encode(errors="replace")[:_LONGEST_ERROR_BYTES].decode(errors="ignore")
+    await context.abort(_STATUS_CODES[code], cut)
+
+
+def _why_cancelled(context: Any) -> Code:
+    """A client cancels at its own deadline, a moment before the server's copy of it passes."""
+    left = context.time_remaining()
+    return Code.DEADLINE_EXCEEDED if left is not None and left < 0.05 else Code.CANCELLED
+
+
+def _spec(message: Any) -> Any:
+    """The `ModelSpec` of a request or response, or that of its first task or result."""
+    if (spec := getattr(message, "model_spec", None)) is None:
+        for part in getattr(message, "tasks", None) or getattr(message, "results", ()):
+            return part.model_spec
+    return spec
+
+
+def _model_name(request: Any) -> str:
+    spec = _spec(request)
+    return str(getattr(request, "model_name", None) or getattr(spec or request, "name", ""))
+
+
+def _version(response: Any) -> int | None:
+    if spec := _spec(response):
+        return int(spec.version.value)
+    return int(text) if (text := getattr(response, "model_version", "")) else None
+
+
+def _client(context: Any) -> str:
+    """The host in a peer such as `ipv4:10.0.0.1:5000`, or `unix`."""
+    kind, _, address = unquote(context.peer()).partition(":")
+    return address.rpartition(":")[0].strip("[]") if kind.startswith("ipv") else kind
