@@ -92,6 +92,16 @@ def filling(root: Path, key: str) -> Iterator[Path | None]:
     _evict(root, spare=key)
 
 
+def remove_unless_held(folder: Path) -> bool:
+    with suppress(OSError), (folder / "used").open("rb") as hold:
+        _lock(hold, exclusive=True)
+        if sys.platform == "win32":
+            hold.close()
+        _remove(folder)
+        return True
+    return False
+
+
 def stage_file(root: Path, key: str) -> Path:
     """Where whoever is filling an entry says how far it has come."""
     return root / f"{key}.draft" / "stage"
@@ -134,13 +144,8 @@ def _evict(root: Path, spare: str) -> None:
     limit = float(os.environ.get("HORNBILL_CACHE_MB") or _DEFAULT_LIMIT_MB) * 1e6
     excess = sum(size for _, size, _ in entries) - limit
     for _, size, folder in sorted(entries):
-        if excess > 0 and folder.name != spare:
-            with suppress(OSError), (folder / "used").open("rb") as hold:
-                _lock(hold, exclusive=True)
-                if sys.platform == "win32":
-                    hold.close()
-                _remove(folder)
-                excess -= size
+        if excess > 0 and folder.name != spare and remove_unless_held(folder):
+            excess -= size
 
 
 def _remove(folder: Path) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,8 @@ from hornbill.engines import Reference
 from hornbill.errors import HornbillError, InputError, ModelError, OptionError
 from hornbill.forks import PerProcess
 from hornbill.options import Options
+from hornbill.remote import is_url
+from hornbill.runtime.downloads import downloaded
 from hornbill.runtime.gradients import Gradients
 from hornbill.runtime.instance import Instance, obtain
 from hornbill.runtime.plan import XLA, Report, make_report
@@ -35,7 +38,7 @@ def load(
     custom_objects: Mapping[str, object] | str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> "Model":
-    """Open a Keras or TensorFlow model, from a file or as a snapshot of a live object.
+    """Open a Keras or TensorFlow model, from a path or URL, or as a snapshot of a live object.
 
         model = hornbill.load("model.h5")
         model.predict(x)
@@ -53,7 +56,13 @@ def load(
     if not isinstance(source, str | os.PathLike):
         with snapshot(source, Options(**options)) as recipe:
             return _open(recipe)
-    return _open(Recipe(Path(source).expanduser().absolute(), Options(**options)))
+    with ExitStack() as downloads:
+
+        def local(location: Any) -> Any:
+            return downloads.enter_context(downloaded(location)) if is_url(location) else location
+
+        checked = Options(**{**options, "weights": local(weights)})
+        return _open(Recipe(Path(local(source)).expanduser().absolute(), checked))
 
 
 def _open(recipe: Recipe) -> "Model":
@@ -139,6 +148,11 @@ class Model:
                 f"This model's signatures are {', '.join(map(repr, self.signatures))}; {came}. "
                 "Name one of them."
             ) from None
+
+    def start(self) -> None:
+        """Start every signature in this process now, and not at its first call. No state moves."""
+        for name in self.signatures:
+            self._instance().runner(name)
 
     def close(self) -> None:
         """Give back the model's memory and its worker. Later calls raise ModelError.

@@ -1,39 +1,37 @@
 """Finding models and their versions on disk."""
 
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from hornbill import remote
 from hornbill.errors import ModelError
 from hornbill.sources import companions, is_model_folder, models_in
 
 
 @dataclass(frozen=True)
 class Source:
-    """One version of a named model, and the path that `load` opens it by."""
+    """The highest version of a named model, and the path that `load` opens it by."""
 
     name: str
     version: int
     path: Path
+    base: Path
+    """The folder of its versions, or else `path`."""
 
 
 def discover(path: Path) -> list[Source]:
     """What to serve from a model, a folder of numbered versions, or a folder of those."""
-    if not path.is_dir():
-        if not companions(path):
-            raise ModelError(f"There is no file or folder at {str(path)!r}.")
-        return [Source(_name(path), 1, path)]
-    if source := _versioned(path):
-        return [source]
-    sources = [
-        Source(_name(path), 1, path) if found.weights else Source(_name(found.path), 1, found.path)
-        for found in models_in(path, depth=0)
-    ]
+    if not path.is_dir() or is_model_folder(path) or _numbered(path):
+        return [_source(path, versions(path))]
+    bases = [path if found.weights else found.path for found in models_in(path, depth=0)]
+    sources = [_source(base, {1: base}) for base in bases]
     for child in filter(Path.is_dir, sorted(path.glob("[!.]*"))):
-        if source := _versioned(child):
-            sources.append(source)
-        elif len(models_in(child, depth=0)) == 1:
-            sources.append(Source(_name(child), 1, child))
+        with suppress(ModelError, OSError):  # such as lost+found
+            if found := versions(child):
+                sources.append(_source(child, found))
     if not sources:
         raise ModelError(
             f"Found no model in {str(path)!r}. Expected a SavedModel, model files, or numbered "
@@ -53,19 +51,38 @@ def locate(path: Path) -> Source:
     return sources[0]
 
 
-def _versioned(folder: Path) -> Source | None:
-    """A folder that is a model, or the highest of its numbered versions."""
-    if is_model_folder(folder):
-        return Source(_name(folder), 1, folder)
-    versions = [child for child in folder.iterdir() if child.is_dir() and child.name.isdecimal()]
-    if not versions:
-        return None
-    highest = max(versions, key=lambda version: int(version.name))
-    return Source(_name(folder), int(highest.name), highest)
+def versions(base: Path) -> dict[int, Path]:
+    """The numbered folders in `base`; or `base` as version 1, if it is itself one model."""
+    if not base.is_dir():
+        if not companions(base):
+            raise ModelError(f"There is no file or folder at {str(base)!r}.")
+        return {1: base}
+    if is_model_folder(base):
+        return {1: base}
+    return _numbered(base) or ({1: base} if len(models_in(base, depth=0)) == 1 else {})
 
 
-def _name(path: Path) -> str:
-    named = Path(os.path.abspath(path))  # noqa: PTH100 (`resolve` would rename a link)
-    if path.is_dir():
-        return named.name.removesuffix(".keras")
-    return named.stem.removesuffix(".tar").removesuffix(".ckpt")
+def version_number(name: str) -> int | None:
+    return int(name) if re.fullmatch("[0-9]+", name) and int(name) < 2**63 else None
+
+
+def name_in_url(url: str) -> str:
+    return _stem(PurePath(remote.name_of(url)))
+
+
+def _numbered(folder: Path) -> dict[int, Path]:
+    return {
+        number: child
+        for child in sorted(folder.iterdir())
+        if (number := version_number(child.name)) is not None and child.is_dir()
+    }
+
+
+def _source(base: Path, found: dict[int, Path]) -> Source:
+    named = Path(os.path.abspath(base))  # noqa: PTH100 (`resolve` would rename a link)
+    name = named.name.removesuffix(".keras") if base.is_dir() else _stem(named)
+    return Source(name, max(found), found[max(found)], base)
+
+
+def _stem(path: PurePath) -> str:
+    return path.stem.removesuffix(".tar").removesuffix(".ckpt")

@@ -1,0 +1,237 @@
+"""One model at one base path, on a thread of its own, so that it can hold up no other."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hornbill import remote
+from hornbill.errors import HornbillError, ModelError
+from hornbill.server.catalog import State, Status
+from hornbill.server.lifecycle import loading, storage
+from hornbill.server.lifecycle.board import Board
+from hornbill.server.lifecycle.config import ModelConfig, Settings
+from hornbill.server.lifecycle.policy import next_step
+from hornbill.server.lifecycle.storage import Place, Stamp
+from hornbill.server.status import Code, Refusal
+
+log = logging.getLogger("hornbill")
+
+# How long `apply` waits for a model whose only version is still being written.
+_COPY_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class _Failure:
+    stamp: Stamp
+    attempts: int
+    when: float
+    reason: str
+
+
+class _Stopped(Exception):
+    """The keeper was dismissed, and may change nothing more."""
+
+
+class Keeper:
+    def __init__(
+        self, config: ModelConfig, board: Board, options: dict[str, Any], settings: Settings
+    ) -> None:
+        self.config, self._board, self._options, self._settings = config, board, options, settings
+        self._name = config.name
+        self._weights = Path(options["weights"]) if options.get("weights") else None
+        self._present: dict[int, Place] = {}
+        self._loaded: dict[int, tuple[Place, Stamp]] = {}
+        """What this keeper loaded. The board may still hold versions from an earlier base path."""
+        self._failures: dict[int, _Failure] = {}
+        self._copying = False
+        self._complaint = ""
+        self._stepping = threading.Lock()
+        self._wake, self._stopped = threading.Event(), threading.Event()
+        self._first = threading.Event()
+        self._outcome: Refusal | None = None
+        threading.Thread(target=self._run, name=f"keeper {self._name}", daemon=True).start()
+
+    def reconfigure(self, config: ModelConfig) -> None:
+        if config != self.config:
+            self.config = config
+            self._wake.set()
+
+    def stop(self) -> None:
+        """Call it with the board's lock. A load under way runs on, and is thrown away."""
+        for event in (self._stopped, self._wake, self._first):
+            event.set()
+
+    def outcome(self) -> Refusal | None:
+        """Wait for the first attempt: why it loaded no version, if it loaded none."""
+        self._first.wait()
+        return self._outcome
+
+    def step(self, look: bool = True) -> None:
+        """Bring what is served into line with the files and the config."""
+        with self._stepping:
+            try:
+                if look:
+                    self._look()
+                self._act()
+            except _Stopped:
+                pass
+            except (HornbillError, OSError) as error:
+                self._complain(str(error))
+            except Exception:
+                log.exception("Keeping the model %r failed", self._name)
+            else:
+                self._complain("" if self._present else "It holds no numbered version folder yet.")
+
+    def _run(self) -> None:
+        settings, deadline = self._settings, time.monotonic() + _COPY_SECONDS
+        self.step()
+        while self._copying and not self._loaded and time.monotonic() < deadline:
+            self.step()
+        self._outcome = None if self._loaded else self._why_not()
+        self._first.set()
+        polls = settings.poll_seconds > 0
+        while not self._stopped.is_set():
+            pause = settings.poll_seconds if polls else max(settings.retry_seconds, 0.1)
+            woken = self._wake.wait(pause)
+            self._wake.clear()
+            if polls or woken or self._failures or self._copying:
+                self.step(look=polls or woken)
+
+    def _look(self) -> None:
+        self._check()
+        present = storage.versions(self.config.base_path)
+        # A lone model's folder is empty for a moment while it is replaced.
+        if not present and any(place.alone for place, _ in self._loaded.values()):
+            raise ModelError("It holds no model now.")
+        self._present = present
+        self._failures = {key: item for key, item in self._failures.items() if key in present}
+
+    def _act(self) -> None:
+        self._copying = False
+        unready: set[int] = set()
+        # A version folder that is loaded is never read again, as in TensorFlow Serving.
+        stale = {
+            version
+            for version, (place, stamp) in self._loaded.items()
+            if place != self._present.get(version, place)
+            or (place.alone and version in self._present and stamp != self._stamp(place))
+        }
+        while True:
+            self._check()
+            served = set(self._board.listing(self._name).servables)
+            current = (self._loaded.keys() & served) - stale
+            step = next_step(self.config.policy, self._present.keys(), current, unready)
+            if step.load is None:
+                break
+            if self._try(step.load):
+                stale.discard(step.load)
+            else:
+                unready.add(step.load)
+        # Files that should have replaced a version and did not leave it in service.
+        unload = next_step(self.config.policy, self._present.keys(), served, unready).unload
+        if unload:
+            with self._board.lock:
+                self._check()
+                self._board.retire(self._name, unload)
+            for version in sorted(unload):
+                self._loaded.pop(version, None)
+                log.info("Unloaded version %d of %r.", version, self._name)
+
+    def _try(self, version: int) -> bool:
+        """Load a version, if its files have settled and it is due an attempt."""
+        place, failure = self._present[version], self._failures.get(version)
+        stamp = self._stamp(place)
+        if failure and failure.stamp != stamp:
+            failure = None
+        if failure:
+            waited = time.monotonic() - failure.when >= self._settings.retry_seconds
+            if failure.attempts > self._settings.retries or not waited:
+                return False
+        elif (wait := self._settings.settle_seconds - stamp.age()) > 0:
+            self._stopped.wait(wait)
+            if self._changed(place, stamp):
+                return False
+        self._report(version, Status(State.LOADING))
+        try:
+            servable = loading.open_version(
+                self._name, version, place.location, self._options, self._settings
+            )
+            if self._changed(place, stamp):
+                self._report(version, Status(State.END, Code.UNAVAILABLE, "It is being written."))
+                return False
+            with self._board.lock:
+                self._check()
+                others = self._board.listing(self._name).servables.keys() & self._loaded.keys()
+                wanted = self.config.policy.among((others | {version}) & self._present.keys())
+                self._board.admit(servable, set(wanted))
+        except _Stopped:
+            raise
+        except Exception as error:
+            self._fail(version, stamp, failure.attempts + 1 if failure else 1, error)
+            return False
+        self._loaded[version] = place, stamp
+        self._failures.pop(version, None)
+        log.info("Loaded version %d of %r, on %s.", version, self._name, servable.model.engine)
+        return True
+
+    def _fail(self, version: int, stamp: Stamp, attempts: int, error: Exception) -> None:
+        self._check()
+        log.error(
+            "Version %d of %r, at %s, did not load: %s",
+            *(version, self._name, _shown(self._present[version].location), error),
+            exc_info=not isinstance(error, HornbillError),
+        )
+        reason = loading.public_reason(error, self.config.base_path)
+        self._failures[version] = _Failure(stamp, attempts, time.monotonic(), reason)
+        self._report(version, Status(State.END, Code.UNKNOWN, reason))
+
+    def _stamp(self, place: Place) -> Stamp:
+        """Files that cannot be read are this version's trouble alone, and its load will say so."""
+        try:
+            return storage.stamp(place, self._weights)
+        except (HornbillError, OSError):
+            if place.alone:
+                raise
+            return Stamp(())
+
+    def _changed(self, place: Place, stamp: Stamp) -> bool:
+        changed = self._stamp(place) != stamp
+        self._copying |= changed
+        return changed
+
+    def _report(self, version: int, status: Status) -> None:
+        """A version that serves is AVAILABLE, whatever becomes of the files that replace it."""
+        with self._board.lock:
+            self._check()
+            if version not in self._board.listing(self._name).servables:
+                self._board.report(self._name, version, status)
+
+    def _check(self) -> None:
+        if self._stopped.is_set():
+            self._copying = False
+            raise _Stopped
+
+    def _complain(self, complaint: str) -> None:
+        """Once, and not at every poll."""
+        if complaint and complaint != self._complaint:
+            where = _shown(self.config.base_path)
+            log.warning("Watching %s for %r: %s", where, self._name, complaint)
+        self._complaint = complaint
+
+    def _why_not(self) -> Refusal:
+        if not self._failures:
+            return Refusal(
+                Code.NOT_FOUND,
+                f"The base path of {self._name!r} cannot be read, or holds no whole version that "
+                "its policy allows. The server's log says more.",
+            )
+        version = max(self._failures)
+        reason = self._failures[version].reason
+        return Refusal(Code.UNKNOWN, f"Version {version} of {self._name!r} did not load: {reason}")
+
+
+def _shown(location: str) -> str:
+    return remote.shown(location) if remote.is_url(location) else location
