@@ -1,0 +1,94 @@
+"""The bodies of TensorFlow Serving's `:classify` and `:regress` calls, to and from messages."""
+
+import contextlib
+import json
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from hornbill.errors import InputError
+from hornbill.protocol import examples, json_tensors
+from hornbill.signature import Signature
+
+_CHECKS = {"classify": examples.check_classifier, "regress": examples.check_regressor}
+
+
+def method_of(signature: Signature) -> str | None:
+    """Which of the two calls the signature fits, if either."""
+    for method, check in _CHECKS.items():
+        with contextlib.suppress(InputError):
+            check(signature)
+            return method
+    return None
+
+
+def decode_request(body: bytes, request: Any) -> None:
+    """Fill an empty ClassificationRequest or RegressionRequest. Raises InputError."""
+    document = json_tensors.loads(body)
+    rows = document.get("examples") if type(document) is dict else None
+    if not (type(rows) is list and rows):
+        raise InputError(
+            'Expected {"examples": [{"feature": value, ...}, ...]} with one or more examples, '
+            f"but got {reprlib.repr(document)}."
+        )
+    try:
+        request.model_spec.signature_name = document.get("signature_name") or ""
+    except (TypeError, ValueError):
+        name = reprlib.repr(document["signature_name"])
+        raise InputError(f'"signature_name" must be Unicode text, but is {name}.') from None
+    if document.get("context") is None:
+        target = request.input.example_list
+    else:
+        target = request.input.example_list_with_context
+        _fill_example("The context", document["context"], target.context)
+    for index, row in enumerate(rows):
+        _fill_example(f"Example {index}", row, target.examples.add())
+
+
+def _fill_example(which: str, features: Any, example: Any) -> None:
+    if type(features) is not dict:
+        raise InputError(f"{which} must be an object of features, but is {reprlib.repr(features)}.")
+    for name, value in features.items():
+        values = json_tensors.decode_strings(name, value if type(value) is list else [value])
+        try:
+            _fill_feature(values, example.features.feature[name])
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{which} must give {reprlib.repr(name)} a float, a 64-bit integer, a string or a "
+                f"flat list of one of those; got {reprlib.repr(value)}."
+            ) from None
+
+
+def _fill_feature(values: list[Any], feature: Any) -> None:
+    """The JSON literal chooses the kind, so `6` and `6.0` differ."""
+    kinds = set(map(type, values))
+    if not kinds:
+        return
+    if kinds <= {int, bool}:
+        feature.int64_list.value.extend(map(int, values))
+    elif kinds <= {int, float}:
+        feature.float_list.value.extend(map(float, values))
+    elif kinds == {bytes}:
+        feature.bytes_list.value.extend(values)
+    else:
+        raise TypeError
+
+
+def encode_regressions(result: Any) -> bytes:
+    return b'{"results":[%b]}' % _floats([item.value for item in result.regressions])
+
+
+def encode_classifications(result: Any) -> bytes:
+    rows = []
+    for row in result.classifications:
+        scores = _floats([item.score for item in row.classes]).split(b",")
+        labels = [json.dumps(item.label).encode() for item in row.classes]
+        pairs = zip(labels, scores, strict=False)  # no scores split into one empty piece
+        rows.append(b"[%b]" % b",".join(b"[%b,%b]" % pair for pair in pairs))
+    return b'{"results":[%b]}' % b",".join(rows)
+
+
+def _floats(values: list[float]) -> bytes:
+    """With commas between, in the digits of a float32: 0.9 and not 0.8999999761581421."""
+    return json_tensors.dumps("", np.array(values, np.float32))[1:-1]

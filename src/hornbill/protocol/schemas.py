@@ -1,0 +1,162 @@
+"""JSON Schemas of the bodies that call one signature, and of those that answer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbill.protocol import examples_json, v2
+from hornbill.signature import Shape, Signature, TensorSpec
+
+Schema = dict[str, Any]
+Specs = dict[str, TensorSpec]
+
+_STRING, _NUMBER = {"type": "string"}, {"type": "number"}
+
+
+class Bodies(NamedTuple):
+    requests: list[Schema]
+    replies: list[Schema]
+
+
+def any_of(forms: list[Schema]) -> Schema:
+    return forms[0] if len(forms) == 1 else {"anyOf": forms}
+
+
+def predict(signature: Signature, is_default: bool) -> Bodies:
+    inputs, outputs = signature.inputs, signature.outputs
+    requests, replies = [], []
+    if inputs and all(spec.shape != () for spec in (*inputs.values(), *outputs.values())):
+        rows = {name: _tensor(_element(spec), _row(spec)) for name, spec in inputs.items()}
+        count = None if signature.rowwise else (next(iter(inputs.values())).shape or (None,))[0]
+        instances = {"minItems": 1, **_array(_named_or_bare(rows), count)}
+        requests.append(_request(signature, is_default, instances=instances))
+        rows = {name: _tensor(_answer(name, spec), _row(spec)) for name, spec in outputs.items()}
+        replies.append(_object({"predictions": _array(_bare_if_alone(rows))}))
+    fed = {name: _tensor(_element(spec), _whole(signature, spec)) for name, spec in inputs.items()}
+    requests.append(_request(signature, is_default, inputs=_named_or_bare(fed)))
+    got = {n: _tensor(_answer(n, spec), _whole(signature, spec)) for n, spec in outputs.items()}
+    replies.append(_object({"outputs": _bare_if_alone(got)}))
+    return Bodies(requests, replies)
+
+
+def classify(signature: Signature, is_default: bool) -> Bodies | None:
+    pair = {"type": "array", "prefixItems": [_STRING, _NUMBER], "minItems": 2, "maxItems": 2}
+    fits = examples_json.method_of(signature) == "classify"
+    return _of_examples(signature, is_default, _array(pair)) if fits else None
+
+
+def regress(signature: Signature, is_default: bool) -> Bodies | None:
+    fits = examples_json.method_of(signature) == "regress"
+    return _of_examples(signature, is_default, _NUMBER) if fits else None
+
+
+def infer(signature: Signature, is_default: bool) -> Bodies | None:
+    inputs, outputs = signature.inputs, signature.outputs
+    if any(spec.dtype.kind == "c" for spec in (*inputs.values(), *outputs.values())):
+        return None
+    choice = _object({v2.SIGNATURE_PARAMETER: {"const": signature.name}}, required=not is_default)
+    request = _object({"inputs": _array(_v2_tensor(signature, inputs), len(inputs))})
+    request["title"] = signature.name
+    request["properties"] |= {
+        "id": _STRING,
+        "parameters": choice,
+        "outputs": _array(_object({"name": {"enum": list(outputs)}})),
+    }
+    if not is_default:
+        request["required"].append("parameters")
+    tensors = _array(_v2_tensor(signature, outputs))
+    reply = _object({"model_name": _STRING, "model_version": _STRING, "outputs": tensors})
+    return Bodies([request], [reply])
+
+
+def _v2_tensor(signature: Signature, specs: Specs) -> Schema:
+    forms = []
+    for name, spec in specs.items():
+        size = {"type": "integer", "minimum": 0}
+        shape = _array(size)
+        if (sizes := _whole(signature, spec)) is not None:
+            shape = _array(size, len(sizes))
+        if sizes:
+            shape["prefixItems"] = [size if n is None else {"const": n} for n in sizes]
+        datatype = {"const": v2.datatype_of(name, spec.dtype)}
+        data = _array(_STRING if spec.dtype.hasobject else _element(spec))
+        fields = {"name": {"const": name}, "datatype": datatype, "shape": shape, "data": data}
+        forms.append(_object(fields))
+    return any_of(forms or [{}])
+
+
+def _of_examples(signature: Signature, is_default: bool, result: Schema) -> Bodies:
+    values = [_NUMBER, {"type": "boolean"}, _STRING, _B64]
+    feature = any_of([*values, *map(_array, values)])
+    example = {"type": "object", "additionalProperties": feature}
+    request = _request(signature, is_default, examples={"minItems": 1, **_array(example)})
+    request["properties"]["context"] = example
+    return Bodies([request], [_object({"results": _array(result)})])
+
+
+def _request(signature: Signature, is_default: bool, **fields: Schema) -> Schema:
+    request = {"title": f"{signature.name}, as {', '.join(fields)}", **_object(fields)}
+    request["properties"]["signature_name"] = {"const": signature.name}
+    if not is_default:
+        request["required"].append("signature_name")
+    return request
+
+
+def _named_or_bare(tensors: dict[str, Schema]) -> Schema:
+    return any_of([*tensors.values(), _object(tensors)]) if len(tensors) == 1 else _object(tensors)
+
+
+def _bare_if_alone(tensors: dict[str, Schema]) -> Schema:
+    return next(iter(tensors.values())) if len(tensors) == 1 else _object(tensors)
+
+
+def _row(spec: TensorSpec) -> Shape | None:
+    return None if spec.shape is None else spec.shape[1:]
+
+
+def _whole(signature: Signature, spec: TensorSpec) -> Shape | None:
+    """Independent rows may come in any number, whatever the model declares."""
+    return (None, *spec.shape[1:]) if signature.rowwise and spec.shape else spec.shape
+
+
+def _tensor(element: Schema, shape: Shape | None) -> Schema:
+    if shape is None:
+        return {"description": "Of any shape.", **any_of([element, {"type": "array"}])}
+    for size in reversed(shape):
+        element = _array(element, size)
+    return element
+
+
+def _element(spec: TensorSpec) -> Schema:
+    dtype = spec.dtype
+    if dtype.hasobject:
+        return any_of([_STRING, _B64])
+    if dtype.kind == "b":
+        return {"type": "boolean"}
+    if spec.ids is not None:
+        return {"type": "integer", "minimum": max(spec.ids.start, 0), "maximum": spec.ids.stop - 1}
+    if dtype.kind in "iu":
+        return {"type": "integer", "minimum": np.iinfo(dtype).min, "maximum": np.iinfo(dtype).max}
+    return _NUMBER
+
+
+def _answer(name: str, spec: TensorSpec) -> Schema:
+    if spec.dtype.hasobject:
+        return _B64 if name.endswith("_bytes") else _STRING
+    return _element(spec)
+
+
+def _array(items: Schema, size: int | None = None) -> Schema:
+    sizes = {} if size is None else {"minItems": size, "maxItems": size}
+    return {"type": "array", "items": items, **sizes}
+
+
+def _object(properties: dict[str, Any], required: bool = True) -> Schema:
+    names = list(properties) if required else []
+    return {"type": "object", "properties": dict(properties), "required": names}
+
+
+_B64 = {
+    **_object({"b64": {"type": "string", "contentEncoding": "base64"}}),
+    "additionalProperties": False,
+}

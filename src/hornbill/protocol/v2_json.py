@@ -1,0 +1,139 @@
+"""The bodies of V2's `infer` call over HTTP: JSON, and after it any tensors sent as bytes."""
+
+import json
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+from hornbill.errors import InputError
+from hornbill.protocol import json_tensors, v2
+from hornbill.signature import Array, Arrays
+
+_KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "a boolean"}
+# Triton's. Each changes what a tensor means, so none may be ignored.
+_UNSUPPORTED = ("classification", "shared_memory_region")
+_REQUIRED = object()
+
+
+@dataclass(slots=True)
+class Request:
+    id: str | None
+    signature_name: str | None
+    feed: Arrays
+    outputs: list[str]
+    binary: dict[str, bool]
+    """Whether each of the listed outputs is wanted as bytes."""
+    binary_by_default: bool
+
+
+def decode_request(body: bytes, json_length: bytes | None) -> Request:
+    """`json_length` is the header Inference-Header-Content-Length. Raises InputError."""
+    start = _tensors_start(body, json_length)
+    document = json_tensors.loads(body[:start])
+    feed: Arrays = {}
+    for item in _field(document, "inputs", list):
+        name = _field(item, "name", str)
+        if name in feed:
+            raise InputError(f"Each input may be given once; {name!r:.80} came twice.")
+        declared = name, _field(item, "datatype", str), _field(item, "shape", list)
+        size = _field(_parameters(item), "binary_data_size", int, None)
+        if size is None:
+            values = _field(item, "data", list)
+            if item["datatype"] == "BYTES":
+                values = json_tensors.decode_strings(name, values)
+            feed[name] = v2.from_values(*declared, values)
+        elif 0 <= size <= len(body) - start:
+            feed[name] = v2.from_raw(*declared, body[start : start + size])
+            start += size
+        else:
+            raise _wrong_length(f"Input {name!r:.80} announces {size}", len(body) - start)
+    if start != len(body):
+        raise _wrong_length("The inputs announce no more", len(body) - start)
+
+    parameters = _parameters(document)
+    by_default = _field(parameters, "binary_data_output", bool, False)
+    outputs = [
+        (_field(item, "name", str), _field(_parameters(item), "binary_data", bool, by_default))
+        for item in _field(document, "outputs", list, [])
+    ]
+    return Request(
+        _field(document, "id", str, None),
+        _field(parameters, v2.SIGNATURE_PARAMETER, str, None),
+        feed,
+        [name for name, _ in outputs],
+        dict(outputs),
+        by_default,
+    )
+
+
+def encode_reply(
+    request: Request, model: str, version: int, outputs: Arrays
+) -> tuple[bytes, list[bytes]]:
+    """The JSON, and the tensors that follow it."""
+    items, tensors = [], []
+    for name, array in v2.select(outputs, request.outputs).items():
+        item = {"name": name, "datatype": v2.datatype_of(name, array.dtype), "shape": array.shape}
+        if request.binary.get(name, request.binary_by_default):
+            tensors.append(raw := v2.to_raw(array))
+            items.append(_with(item, b"parameters", b'{"binary_data_size":%d}' % len(raw)))
+        else:
+            items.append(_with(item, b"data", _data(name, array)))
+    head = {"model_name": model, "model_version": str(version)}
+    if request.id is not None:
+        head["id"] = request.id
+    return _with(head, b"outputs", b"[%b]" % b",".join(items)), tensors
+
+
+def _with(document: dict[str, Any], key: bytes, text: bytes) -> bytes:
+    """`document` with one more field, which is JSON already."""
+    return b'%b, "%b": %b}' % (json.dumps(document).encode()[:-1], key, text)
+
+
+def _data(name: str, array: Array) -> bytes:
+    if not array.dtype.hasobject:
+        return json_tensors.dumps(name, array.ravel())
+    try:
+        return json.dumps([item.decode() for item in array.flat]).encode()
+    except UnicodeDecodeError:
+        raise InputError(
+            f"JSON carries text, but output {name!r} holds other bytes. Ask for it with the "
+            'parameter "binary_data": true.'
+        ) from None
+
+
+def _tensors_start(body: bytes, json_length: bytes | None) -> int:
+    if json_length is None:
+        return len(body)
+    if not (json_length.isdigit() and len(json_length) < 20 and int(json_length) <= len(body)):
+        raise InputError(
+            f"Inference-Header-Content-Length must be a number up to the body's {len(body)} bytes; "
+            f"got {json_length!r:.80}. Set it to the length of the JSON."
+        )
+    return int(json_length)
+
+
+def _wrong_length(announced: str, left: int) -> InputError:
+    return InputError(
+        f"{announced} bytes after the JSON, but {left} are left. Correct binary_data_size or "
+        "the header Inference-Header-Content-Length."
+    )
+
+
+def _parameters(item: Any) -> Any:
+    parameters = _field(item, "parameters", dict, {})
+    for name in _UNSUPPORTED:
+        if parameters.get(name):
+            raise InputError(f"Triton's parameter {name!r} is not supported. Leave it out.")
+    return parameters
+
+
+def _field(document: Any, key: str, kind: type, default: Any = _REQUIRED) -> Any:
+    if type(document) is not dict:
+        raise InputError(f'Expected an object with "{key}", but got {reprlib.repr(document)}.')
+    value = document.get(key)
+    if value is None and default is not _REQUIRED:
+        return default
+    if type(value) is not kind:
+        came = reprlib.repr(value) if key in document else "missing"
+        raise InputError(f'"{key}" must be {_KINDS[kind]}, but is {came}.')
+    return value

@@ -1,0 +1,65 @@
+"""What a route's handler is given, and what it gives back."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from hornbill.server.catalog import Servable
+from hornbill.server.service import Service
+
+T = TypeVar("T")
+Headers = tuple[tuple[bytes, bytes], ...]
+
+JSON: Headers = ((b"content-type", b"application/json"),)
+
+# Past this size the work takes about a millisecond, far more than a hop to a thread.
+_LARGE_BODY_BYTES = 64 * 1024
+
+
+class Target(NamedTuple):
+    """The model that a path names."""
+
+    name: str = ""
+    version: int | None = None
+    label: str | None = None
+
+
+@dataclass(slots=True)
+class Request:
+    service: Service
+    target: Target
+    headers: dict[bytes, bytes]
+    mounted_at: str
+    body: bytes = b""
+    version: int | None = None
+    """The one that answered, for the log."""
+
+    def find(self) -> Servable:
+        servable = self.service.catalog.find(*self.target)
+        self.version = servable.version
+        return servable
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.body) > _LARGE_BODY_BYTES
+
+
+@dataclass(slots=True)
+class Reply:
+    body: bytes
+    status: int = 200
+    headers: Headers = JSON
+
+
+Handler = Callable[[Request], Awaitable[Reply]]
+
+
+def json_reply(document: dict[str, Any], status: int = 200) -> Reply:
+    return Reply(json.dumps(document).encode(), status)
+
+
+async def run(large: bool, work: Callable[..., T], *arguments: Any) -> T:
+    """Large work goes to a thread, so that other requests are answered meanwhile."""
+    return await asyncio.to_thread(work, *arguments) if large else work(*arguments)

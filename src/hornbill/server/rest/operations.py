@@ -1,0 +1,28 @@
+"""The routes that probes and scrapers call."""
+
+import asyncio
+
+from hornbill.server.metrics import CONTENT_TYPE
+from hornbill.server.rest.exchange import Reply, Request, json_reply
+
+
+async def live(_: Request) -> Reply:
+    """Whether the server runs."""
+    return json_reply({"live": True})
+
+
+async def ready(request: Request) -> Reply:
+    """Whether to send traffic: some model answers, and the server is not stopping."""
+    is_ready = request.service.ready
+    return json_reply({"ready": is_ready}, 200 if is_ready else 503)
+
+
+async def metrics(request: Request) -> Reply:
+    """Counts and latencies of all workers, for Prometheus."""
+    service = request.service
+
+    def render() -> bytes:
+        return (service.control.metrics() if service.control else service.metrics).render()
+
+    text = await asyncio.to_thread(render)
+    return Reply(text, headers=((b"content-type", CONTENT_TYPE.encode()),))

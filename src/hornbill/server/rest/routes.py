@@ -1,0 +1,39 @@
+"""Every route. Each needs the key, if one is set, unless it is marked as health."""
+
+import asyncio
+
+from hornbill.server.rest import kserve, openapi, operations, tf_serving
+from hornbill.server.rest.exchange import Reply, Request, json_reply
+from hornbill.server.rest.routing import Route
+
+
+def route_table(metrics_path: str) -> list[Route]:
+    """A model's name may hold a colon, so a bare `{model}` comes after its longer paths."""
+    return [
+        Route("POST", "/v1/models/{model}:predict", tf_serving.predict, api="predict"),
+        Route("POST", "/v1/models/{model}:classify", tf_serving.classify, api="classify"),
+        Route("POST", "/v1/models/{model}:regress", tf_serving.regress, api="regress"),
+        Route("GET", "/v1/models/{model}/metadata", tf_serving.metadata),
+        Route("GET", "/v1/models/{model}", tf_serving.status),
+        Route("GET", "/v1/models", tf_serving.models),
+        Route("POST", "/v2/models/{model}/infer", kserve.infer, api="infer"),
+        Route("GET", "/v2/models/{model}/ready", kserve.model_ready),
+        Route("GET", "/v2/models/{model}", kserve.model_metadata),
+        Route("GET", "/v2", kserve.server_metadata),
+        Route("GET", "/v2/health/live", operations.live, health=True),
+        Route("GET", "/v2/health/ready", operations.ready, health=True),
+        Route("GET", "/healthz", operations.live, health=True),
+        Route("GET", "/readyz", operations.ready, health=True),
+        Route("GET", "/metrics", operations.metrics),
+        Route("GET", metrics_path, operations.metrics),
+        Route("GET", "/openapi.json", describe),
+    ]
+
+
+async def describe(request: Request) -> Reply:
+    """These routes in OpenAPI, with each model's own schemas."""
+    service = request.service
+    routes = route_table(service.settings.metrics_path)
+    return json_reply(
+        await asyncio.to_thread(openapi.document, routes, service, request.mounted_at)
+    )

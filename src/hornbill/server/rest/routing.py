@@ -1,0 +1,54 @@
+"""What a route is, and which one a request means."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hornbill.server.rest.exchange import Handler, Reply, Request, Target
+from hornbill.server.status import Code, Refusal
+
+MODEL = "{model}"
+"""In a route's path: a name, and perhaps `/versions/NUMBER` or `/labels/LABEL` after it."""
+
+_MODEL = r"(?P<name>[^/]+?)(?:/versions/(?P<version>\d{1,19})|/labels/(?P<label>[^/]+?))?"
+_LAST_VERSION = 2**63 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    method: str
+    path: str
+    handler: Handler
+    """The first line of its docstring is the route's summary in OpenAPI."""
+    api: str = ""
+    """Its name in the metrics, if it runs a model. Only then is a body read, and time limited."""
+    health: bool = False
+    """Whether it needs no key."""
+
+
+def resolve(routes: Sequence[Route], method: str, path: str) -> tuple[Route, Target]:
+    """The first route with this path, if it takes the method; or else a route that refuses."""
+    for route in routes:
+        pattern = _MODEL.join(map(re.escape, route.path.split(MODEL)))
+        if match := re.fullmatch(pattern, path, re.IGNORECASE | re.ASCII):
+            parts = match.groupdict()
+            version = int(parts["version"]) if parts.get("version") else None
+            if route.method != ("GET" if method == "HEAD" else method):
+                break
+            if (version or 0) > _LAST_VERSION:
+                break
+            return route, Target(parts.get("name", ""), version, parts.get("label"))
+    return _refusing(routes, method, path), Target()
+
+
+def _refusing(routes: Sequence[Route], method: str, path: str) -> Route:
+    async def refuse(_: Request) -> Reply:
+        malformed = path.lower().startswith("/v1/") or method == "OPTIONS"
+        listed = ", ".join(f"{route.method} {route.path}" for route in routes)
+        raise Refusal(
+            Code.INVALID_ARGUMENT if malformed else Code.NOT_FOUND,
+            f"There is no route for {method} {path[:200]!r}. The routes are {listed}, where "
+            f"{MODEL} is NAME, NAME/versions/NUMBER or NAME/labels/LABEL.",
+        )
+
+    return Route(method, path, refuse)
