@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
 from urllib.parse import urlsplit
 
 from hornbill.client.base import Connection, Target, Transport, signatures_of
-from hornbill.errors import InputError, OptionError
-from hornbill.forks import PerProcess
+from hornbill.errors import DeadlineError, InputError, OptionError
+from hornbill.forks import PerProcess, gate
 from hornbill.signature import Signature
 
 __all__ = ["Client"]
@@ -45,6 +45,10 @@ class Client:
                 f"Expected a URL that starts with http://, https://, grpc:// or grpcs://; got "
                 f"{url!r:.200}. Try http://localhost:8501."
             )
+        if key and not cert:
+            raise OptionError("key is the private key of cert, and no cert came. Pass both.")
+        if api_key and not (api_key.isascii() and api_key.isprintable()):
+            raise OptionError("api_key must be printable ASCII; it is not. Strip its line break.")
         if (ca or cert) and not parts.scheme.endswith("s"):
             raise OptionError(f"ca and cert are for TLS, and {url!r} has none. Use https or grpcs.")
         self._timeout = timeout
@@ -63,15 +67,16 @@ class Client:
         """As `Model.predict`, but several inputs must come by name: a server keeps no order."""
         if version is not None and label is not None:
             raise InputError(f"Give a version or a label; got both {version} and {label!r}.")
-        target, seconds = Target(name, version, label), timeout or self._timeout
+        target = Target(name, version, label)
+        deadline = time.monotonic() + (self._timeout if timeout is None else timeout)
         asked, signatures = self._known.get(target, (0, None))
         if signatures and time.monotonic() < asked + _SIGNATURE_SECONDS:
             try:
-                return self._predict(target, signatures, signature, x, seconds)
+                return self._predict(target, signatures, signature, x, deadline)
             except InputError:
-                if self._fetch(target, seconds) == signatures:
+                if self._fetch(target, _left(deadline)) == signatures:
                     raise
-        return self._predict(target, self._fetch(target, seconds), signature, x, seconds)
+        return self._predict(target, self._fetch(target, _left(deadline)), signature, x, deadline)
 
     def signatures(
         self, name: str, version: int | None = None, label: str | None = None
@@ -106,7 +111,7 @@ class Client:
         signatures: dict[str, Signature],
         name: str | None,
         x: object,
-        seconds: float,
+        deadline: float,
     ) -> Any:
         only = next(iter(signatures)) if len(signatures) == 1 else "serving_default"
         if (signature := signatures.get(name or only)) is None:
@@ -120,15 +125,24 @@ class Client:
                 f"{type(x).__name__}. Pass a dict by name."
             )
         feed, _ = signature.judge(x)
-        answer = self._transports.get().predict(target, signature, feed, seconds)
+        answer = self._transports.get().predict(target, signature, feed, _left(deadline))
         return answer.popitem()[1] if len(answer) == 1 else answer
 
 
+def _left(deadline: float) -> float:
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise DeadlineError("The call's time ran out before it was sent. Give it a longer timeout.")
+    return seconds
+
+
 def _connect(connection: Connection) -> Transport:
-    if connection.url.scheme.startswith("grpc"):
-        from hornbill.client.grpc import GrpcTransport
-
-        return GrpcTransport(connection)
-    from hornbill.client.rest import RestTransport
-
-    return RestTransport(connection)
+    with gate:  # a child forked half way through an import could never finish it
+        transport: Callable[[Connection], Transport]
+        if connection.url.scheme.startswith("grpc"):
+            from hornbill.client.grpc import GrpcTransport as transport
+        else:
+            from hornbill.client.rest import RestTransport as transport
+    try:
+        return transport(connection)
+    except OSError as error:
+        raise OptionError(f"ca, cert and key must be PEM files that can be read: {error}") from None

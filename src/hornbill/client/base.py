@@ -21,7 +21,14 @@ _ERRORS: dict[str, type[errors.HornbillError]] = {
     "UNAVAILABLE": errors.UnavailableError,
     "DEADLINE_EXCEEDED": errors.DeadlineError,
 }
-_NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16", "string": "object"}
+_NUMPY_NAMES = {
+    "FLOAT": "float32",
+    "DOUBLE": "float64",
+    "HALF": "float16",
+    "STRING": "object",
+    **{name.upper(): name for name in ("bool", "complex64", "complex128")},
+    **{f"{sign}INT{n}": f"{sign.lower()}int{n}" for sign in ("", "U") for n in (8, 16, 32, 64)},
+}
 
 
 class Target(NamedTuple):
@@ -68,19 +75,22 @@ def signatures_of(signature_defs: dict[str, Any]) -> dict[str, Signature]:
     for name, definition in sorted(signature_defs.items()):
         try:
             inputs, outputs = (_specs(definition.get(side, {})) for side in ("inputs", "outputs"))
-        except TypeError:
+        except KeyError:
             continue
         found[name] = Signature(name, inputs, outputs)
     return found
 
 
 def _specs(tensors: dict[str, Any]) -> dict[str, TensorSpec]:
+    """Raises KeyError for a sparse or ragged tensor, and for a type that NumPy lacks."""
     specs = {}
     for name, info in sorted(tensors.items()):
-        kind = str(info.get("dtype")).removeprefix("DT_").removesuffix("_REF").lower()
+        if "coo_sparse" in info or "composite_tensor" in info:
+            raise KeyError(name)
+        kind = str(info.get("dtype")).removeprefix("DT_").removesuffix("_REF")
         declared = info.get("tensor_shape", {"unknown_rank": True})
         sizes = [int(dim.get("size", 0)) for dim in declared.get("dim", [])]
         shape = tuple(None if size < 0 else size for size in sizes)
-        dtype = np.dtype(_NUMPY_NAMES.get(kind, kind if info.get("dtype") else "invalid"))
+        dtype = np.dtype(_NUMPY_NAMES[kind])
         specs[name] = TensorSpec(dtype, None if declared.get("unknown_rank") else shape)
     return specs

@@ -1,17 +1,19 @@
 """The client's calls over gRPC."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import grpc
 import numpy as np
 from google.protobuf import json_format
 
 from hornbill.client.base import Connection, Target, failure
 from hornbill.protocol import messages, tensors
+from hornbill.protocol.channels import UNLIMITED, grpc
 from hornbill.signature import Arrays, Signature
 
-_UNLIMITED = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
+# Without a pool of its own, a new channel would inherit the last one's wait to reconnect.
+_OPTIONS = [*UNLIMITED.items(), ("grpc.use_local_subchannel_pool", 1)]
 _LARGEST_MESSAGE = 2**31
 
 
@@ -24,9 +26,10 @@ class GrpcTransport:
                 path and Path(path).read_bytes() for path in (connection.ca, key, connection.cert)
             )
             credentials = grpc.ssl_channel_credentials(*files)
-            self._channel = grpc.secure_channel(address, credentials, _UNLIMITED)
+            self._connect = partial(grpc.secure_channel, address, credentials, _OPTIONS)
         else:
-            self._channel = grpc.insecure_channel(address, _UNLIMITED)
+            self._connect = partial(grpc.insecure_channel, address, _OPTIONS)
+        self._channel = self._connect()
         self._metadata = tuple(connection.headers.items())
 
     def predict(self, target: Target, signature: Signature, feed: Arrays, seconds: float) -> Arrays:
@@ -69,7 +72,11 @@ class GrpcTransport:
         try:
             return call(request.SerializeToString(), timeout=seconds, metadata=self._metadata)
         except grpc.RpcError as error:
-            raise failure(error.code().name, error.details()) from None
+            code, text = error.code().name, error.details() or ""
+        if code == "UNAVAILABLE" and "failed to connect" in text:
+            # This channel would fail every call for up to two minutes, though the server came back.
+            self._channel = self._connect()
+        raise failure(code, text)
 
 
 def _spec(target: Target) -> dict[str, Any]:

@@ -89,9 +89,9 @@ class RestTransport:
                 body=body,
                 timeout=urllib3.Timeout(total=seconds),
             )
-        except urllib3.exceptions.ReadTimeoutError:
-            raise DeadlineError(f"{self._url} did not answer within {seconds:g} s.") from None
         except urllib3.exceptions.HTTPError as error:
+            if isinstance(error.__cause__ or error.__context__, TimeoutError):
+                raise DeadlineError(f"{self._url} did not answer in time.") from None
             raise UnavailableError(f"Could not reach {self._url}: {error}") from error
         try:
             document = json_tensors.loads(reply.data)
