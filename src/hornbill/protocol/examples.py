@@ -53,9 +53,9 @@ def fill_classifications(outputs: Arrays, count: int, result: Any) -> None:
             _refuse(name, f"{kind} of shape ({count}, classes)", array)
     labels = np.full(shape, b"", object) if classes is None else classes
     values = np.zeros(shape) if scores is None else scores
-    for row in zip(labels.tolist(), values.tolist(), strict=True):
+    for row in zip(labels, values, strict=True):
         add = result.classifications.add().classes.add
-        for label, score in zip(*row, strict=True):
+        for label, score in zip(row[0], row[1].tolist(), strict=True):
             add(label=label.decode(errors="backslashreplace"), score=score)
 
 

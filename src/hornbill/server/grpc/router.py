@@ -121,7 +121,7 @@ class _Method:
             if service.settings.access_log:
                 name, version = _model_name(request), _version(response)
                 log_request("GRPC", self.path, code, seconds, name, version, _client(context))
-        await _abort(context, code, text)
+        return await _abort(context, code, text)
 
     async def _stream(self, body: Any, context: Any) -> None:
         started, code = perf_counter(), Code.OK
@@ -158,7 +158,7 @@ class _Method:
             yield self._parse(body)
 
 
-async def _abort(context: Any, code: Code, text: str) -> None:
+async def _abort(context: Any, code: Code, text: str) -> Any:
     cut = text.encode(errors="replace")[:_LONGEST_ERROR_BYTES].decode(errors="ignore")
     await context.abort(_STATUS_CODES[code], cut)
 

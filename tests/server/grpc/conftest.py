@@ -1,0 +1,23 @@
+import pytest
+
+import hornbill
+from hornbill.server.catalog import Catalog, Listing, Servable, State, Status
+from hornbill.server.status import Code
+from tests.server.grpc.support import kinds_path
+
+
+@pytest.fixture(scope="session")
+def kinds():
+    with hornbill.load(kinds_path(), engine="tensorflow") as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def catalog(kinds):
+    """The model "m", whose versions 1 ("old") and 2 are served, and whose version 3 is broken."""
+    statuses = {
+        **dict.fromkeys((1, 2), Status(State.AVAILABLE)),
+        3: Status(State.END, Code.UNKNOWN, "broken"),
+    }
+    servables = {version: Servable("m", version, kinds) for version in (1, 2)}
+    return Catalog({"m": Listing(statuses, servables, 2, {"old": 1})})
