@@ -7,7 +7,11 @@ import math
 
 import pytest
 
-from tests.server.running import SHARED, serve
+import hornbill
+from hornbill.server.catalog import Catalog, Servable
+from hornbill.server.service import Service
+from tests.server.rest.listening import listening
+from tests.server.running import SHARED
 
 ROOT = SHARED / "tf-serving"
 if not ROOT.is_dir():
@@ -18,16 +22,19 @@ MAIN_MODEL = "saved_model_half_plus_two_cpu"
 CASES = [
     pytest.param(case, id=case["id"], marks=[] if case["model"] == MAIN_MODEL else pytest.mark.slow)
     for case in json.loads((ROOT / "rest-cases.json").read_bytes())
-    if not case["path"].endswith((":classify", ":regress"))
 ]
 
 
 @pytest.fixture(scope="module")
 def client_for():
-    with contextlib.ExitStack() as servers:
-        yield functools.cache(
-            lambda name: servers.enter_context(serve(ROOT / "models" / name)).client
-        )
+    @functools.cache
+    def client_for(name):
+        newest = max((ROOT / "models" / name).iterdir())
+        servable = Servable(name, int(newest.name), opened.enter_context(hornbill.load(newest)))
+        return opened.enter_context(listening(Service(Catalog.of([servable]))))
+
+    with contextlib.ExitStack() as opened:
+        yield client_for
 
 
 def assert_same(got, want, subset):

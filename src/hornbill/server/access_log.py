@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from hornbill.server.status import Code
 
 # Short lines reach a pipe whole, so those of several workers do not mix.
-_LONGEST_TEXT = 256
+_LONGEST_TEXT = 150
 
 
 def log_request(
