@@ -8,12 +8,14 @@ import functools
 from collections.abc import Awaitable, Callable, MutableMapping
 from time import perf_counter
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from hornbill.server.access_log import log_request
 from hornbill.server.rest import compression
 from hornbill.server.rest.exchange import Headers, Reply, Request, json_reply
 from hornbill.server.rest.routes import route_table
 from hornbill.server.rest.routing import Route, resolve
+from hornbill.server.rest.time_limit import TimeLimit
 from hornbill.server.service import Service
 from hornbill.server.status import HTTP_STATUS, Code, Refusal, explain
 
@@ -38,7 +40,7 @@ class RestApp:
         self.routes = route_table(settings.metrics_path)
         self._resolve = functools.lru_cache(256)(functools.partial(resolve, self.routes))
         self._headers = _CORS if settings.cors else ()
-        self._timeout = settings.rest_timeout_seconds if settings.rest_timeout_seconds > 0 else None
+        self._limits = WeakKeyDictionary[asyncio.AbstractEventLoop, TimeLimit]()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -89,17 +91,11 @@ class RestApp:
         if coding in compression.CODINGS:
             request.body = await asyncio.to_thread(compression.inflate, coding, request.body)
 
-        try:
-            async with asyncio.timeout(self._timeout) as limit:
-                return await route.handler(request)
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            raise Refusal(
-                Code.DEADLINE_EXCEEDED,
-                f"A request may take {self._timeout:g} s, and this one took longer. Send fewer "
-                "rows, or raise the server's --rest_api_timeout_in_ms.",
-            ) from None
+        loop = asyncio.get_running_loop()
+        if (limit := self._limits.get(loop)) is None:
+            limit = self._limits[loop] = TimeLimit(self._service.settings.rest_timeout_seconds)
+        with limit:
+            return await route.handler(request)
 
 
 def _is_from_a_page(request: Request) -> bool:
