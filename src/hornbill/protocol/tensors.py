@@ -49,12 +49,13 @@ def decode(name: str, tensor: Any, most_bytes: int = MOST_BYTES) -> Array:
     if len(shape) > 32 or min(shape, default=0) < 0 or tensor.tensor_shape.unknown_rank:
         raise InputError(f"Tensor {name!r:.80} must have a known shape; got {shape!s:.200}.")
     size = math.prod(shape)
-    if math.prod(filter(None, shape)) * dtype.itemsize > most_bytes:
+    content = tensor.tensor_content
+    if math.prod(filter(None, shape)) * dtype.itemsize > max(most_bytes, len(content)):
         raise InputError(
             f"Tensor {name!r:.80} may hold {most_bytes:,} bytes; its shape {shape!s:.200} needs "
             "more. Send fewer rows at a time."
         )
-    if content := tensor.tensor_content:
+    if content:
         if dtype.hasobject or len(content) != size * dtype.itemsize:
             raise InputError(
                 f"Tensor {name!r:.80} of shape {shape} needs {size} values of {dtype}; its "
