@@ -86,7 +86,7 @@ class Client:
     def status(self, name: str) -> dict[int, str]:
         """Each version's state, such as "AVAILABLE", highest first."""
         reply = self._transports.get().status(Target(name), self._timeout)
-        return {int(item["version"]): item["state"] for item in reply["model_version_status"]}
+        return {int(item["version"]): item["state"] for item in reply}
 
     def close(self) -> None:
         """Close the connections. A later call opens new ones."""

@@ -56,13 +56,12 @@ class GrpcTransport:
         packed = messages.SignatureDefMap.FromString(reply.metadata["signature_def"].value)
         return dict(_as_json(packed)["signature_def"])
 
-    def status(self, target: Target, seconds: float) -> dict[str, Any]:
+    def status(self, target: Target, seconds: float) -> list[dict[str, Any]]:
         request = messages.GetModelStatusRequest(model_spec=_spec(target))
-        return _as_json(
-            self._call(
-                "ModelService/GetModelStatus", request, messages.GetModelStatusResponse, seconds
-            )
+        reply = self._call(
+            "ModelService/GetModelStatus", request, messages.GetModelStatusResponse, seconds
         )
+        return [_as_json(item) for item in reply.model_version_status]
 
     def close(self) -> None:
         self._channel.close()

@@ -10,7 +10,7 @@ import urllib3
 from hornbill.client.base import Connection, Target, failure
 from hornbill.errors import DeadlineError, InputError, UnavailableError
 from hornbill.protocol import json_tensors
-from hornbill.signature import Arrays, Signature
+from hornbill.signature import Array, Arrays, Signature, TensorSpec
 from hornbill.values import to_array
 
 _CODES = {
@@ -48,35 +48,27 @@ class RestTransport:
         )
         name = json.dumps(signature.name).encode()
         body = b'{"signature_name":%b,"inputs":{%b}}' % (name, fields)
-        values = self._call(target, ":predict", seconds, body)["outputs"]
+        values = self._call(target, ":predict", "outputs", seconds, body)
         if len(signature.outputs) == 1:
             values = dict.fromkeys(signature.outputs, values)
         if not isinstance(values, dict) or values.keys() != signature.outputs.keys():
             raise InputError(f"The outputs of {target.name!r} are not those of its metadata.")
-        return {
-            key: to_array(
-                key,
-                json_tensors.decode_strings(key, values[key])
-                if spec.dtype.hasobject
-                else values[key],
-                spec.dtype,
-            )
-            for key, spec in signature.outputs.items()
-        }
+        return {key: _array(key, values[key], spec) for key, spec in signature.outputs.items()}
 
     def signature_defs(self, target: Target, seconds: float) -> dict[str, Any]:
-        metadata = self._call(target, "/metadata", seconds)["metadata"]
+        metadata = self._call(target, "/metadata", "metadata", seconds)
         return dict(metadata["signature_def"]["signature_def"])
 
-    def status(self, target: Target, seconds: float) -> dict[str, Any]:
-        return self._call(target, "", seconds)
+    def status(self, target: Target, seconds: float) -> list[dict[str, Any]]:
+        return list(self._call(target, "", "model_version_status", seconds))
 
     def close(self) -> None:
         self._pool.clear()
 
     def _call(
-        self, target: Target, action: str, seconds: float, body: bytes | None = None
-    ) -> dict[str, Any]:
+        self, target: Target, action: str, field: str, seconds: float, body: bytes | None = None
+    ) -> Any:
+        """One field of the reply."""
         url = f"{self._url}/v1/models/{quote(target.name, safe='')}"
         if target.version is not None:
             url += f"/versions/{target.version:d}"
@@ -97,8 +89,16 @@ class RestTransport:
             document = json_tensors.loads(reply.data)
         except InputError:
             document = None
-        if reply.status == 200 and isinstance(document, dict):
-            return document
+        if reply.status == 200 and isinstance(document, dict) and field in document:
+            return document[field]
         said = document.get("error") if isinstance(document, dict) else None
-        message = said or f"Expected JSON from {url}; got {reply.status} {reply.data[:200]!r}."
+        message = said or f"Expected {field!r} from {url}; got {reply.status} {reply.data[:200]!r}."
         raise failure(_CODES.get(reply.status, "UNKNOWN"), message)
+
+
+def _array(name: str, value: Any, spec: TensorSpec) -> Array:
+    plain = json_tensors.decode_strings(name, value) if spec.dtype.hasobject else value
+    array = to_array(name, plain, spec.dtype)
+    if not array.size and spec.shape:  # JSON loses the sizes that follow a zero
+        return array.reshape(*array.shape, *(size or 0 for size in spec.shape[array.ndim :]))
+    return array
