@@ -1,7 +1,7 @@
 """One time limit for all of an event loop's requests.
 
-`asyncio.timeout` sets a timer for each, which is a tenth of a small request's cost. With one limit,
-requests fall due in the order that they came, so a single timer will do.
+`asyncio.timeout` sets a timer for each, at three times the cost. With one limit, requests fall due
+in the order that they came, so a single timer will do.
 """
 
 import asyncio
