@@ -106,6 +106,9 @@ class Options:
     outputs: tuple[str, ...] | None = _option(
         None, "the tensors or layers to answer with, with commas between", _commas, _names
     )
+    tags: tuple[str, ...] | None = _option(
+        None, "the tags of the SavedModel's graph to open, with commas between", _commas, _names
+    )
     dropout: bool = _option(False, "keep dropout on, to sample a Keras model", None, _switch)
     explicit_state: bool = _option(
         False, "make the state of stateful Keras layers inputs and outputs", None, _switch

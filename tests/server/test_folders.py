@@ -18,6 +18,8 @@ def lay_out(root, files):
         ("a.keras/config.json a.keras/metadata.json", "a.keras", [("a", 1, "a.keras")]),
         ("m/9/saved_model.pb m/0010/saved_model.pb m/tmp11/x m/12", "m", [("m", 10, "m/0010")]),
         ("m/2/net.h5 m/2/net.weights.h5 m/2/notes.txt", "m", [("m", 2, "m/2")]),
+        ("m/saved_model.pb m/2/saved_model.pb", "m", [("m", 2, "m/2")]),
+        ("m/1/a.h5 m/9223372036854775808/a.h5 m/²/a.h5", "m", [("m", 1, "m/1")]),
         ("m/2/a.h5 m/2/b.h5", "m", [("m", 2, "m/2")]),
         (
             "all/a/3/saved_model.pb all/b.keras all/c/saved_model.pb all/.d.h5 all/docs/x all/x.md",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from hornbill.errors import ModelError
+from hornbill.errors import ModelError, OptionError
 from tests.tf.graph_files import Opened, X, editing, node, placeholder, save, session, tf1, write
 
 PICTURES = np.random.default_rng(0).normal(size=(2, 4, 6, 8)).astype(np.float32)
@@ -250,3 +250,20 @@ def test_a_keras_rnn_with_dropout_keeps_no_state(tmp_path):
     opened, x = Opened(tmp_path / "model"), np.ones((1, 3, 2), np.float32)
     np.testing.assert_allclose(opened(x), model(x), rtol=1e-5)
     assert opened.why_unconverted() is None
+
+
+def test_tags_choose_among_the_graphs_of_a_saved_model(tmp_path):
+    builder = tf1.saved_model.Builder(str(tmp_path / "model"))
+    with session() as opened:
+        x = placeholder()
+        double, triple = (
+            {"serving_default": tf1.saved_model.predict_signature_def({"x": x}, {"y": x * factor})}
+            for factor in (2, 3)
+        )
+        builder.add_meta_graph_and_variables(opened, ["serve"], double)
+        builder.add_meta_graph(["serve", "gpu"], triple)
+    builder.save()
+    np.testing.assert_equal(Opened(tmp_path / "model")(X), 2 * X)
+    np.testing.assert_equal(Opened(tmp_path / "model", tags=["gpu", "serve"])(X), 3 * X)
+    with pytest.raises(OptionError, match=r"tagged \[\['serve'\], \['serve', 'gpu'\]\]"):
+        Opened(tmp_path / "model", tags="gpu")

@@ -15,7 +15,7 @@ from hornbill.runtime import cache
 def downloaded(url: str, keep: bool = True) -> Iterator[Path]:
     """A local copy of the file or folder at `url`, as it is now.
 
-    Unless asked to `keep` it for the next time, it is removed when the block succeeds.
+    Unless asked to `keep` it for the next time, it is removed after the block.
     """
     if not (listed := remote.files(url)):
         raise ModelError(f"Expected a model at {remote.shown(url)}; it is empty. Check the URL.")
@@ -35,5 +35,5 @@ def downloaded(url: str, keep: bool = True) -> Iterator[Path]:
         yield entry.folder / "files" / listed[0].name.partition("/")[0]
     finally:
         entry.release()
-    if once or not keep:
-        cache.remove_unless_held(entry.folder)
+        if once or not keep:
+            cache.remove_unless_held(entry.folder)

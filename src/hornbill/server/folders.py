@@ -1,4 +1,4 @@
-"""Finding models and their versions on disk."""
+"""Finding models and their versions on disk or behind a URL."""
 
 import os
 import re
@@ -9,6 +9,8 @@ from pathlib import Path, PurePath
 from hornbill import remote
 from hornbill.errors import ModelError
 from hornbill.sources import companions, is_model_folder, models_in
+
+_MODEL_FILES = (".h5", ".hdf5", ".keras", ".tflite", ".pb", ".meta", "saved_model.pbtxt")
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,26 @@ def versions(base: Path) -> dict[int, Path]:
         if not companions(base):
             raise ModelError(f"There is no file or folder at {str(base)!r}.")
         return {1: base}
-    if is_model_folder(base):
+    numbered = _numbered(base)
+    if is_model_folder(base) and not any(map(is_model_folder, numbered.values())):
         return {1: base}
-    return _numbered(base) or ({1: base} if len(models_in(base, depth=0)) == 1 else {})
+    return numbered or ({1: base} if len(models_in(base, depth=0)) == 1 else {})
 
 
-def version_number(name: str) -> int | None:
+def versions_at_url(base: str) -> dict[int, str]:
+    """The same for a URL, where only a file's name can tell that it is a model."""
+    if (children := remote.children(base)) is None:
+        return {1: base}
+    numbered = {
+        number: url
+        for name, url in sorted(children.items())
+        if url.endswith("/") and (number := _number(name)) is not None
+    }
+    is_model = any(name.lower().endswith(_MODEL_FILES) for name in children)
+    return numbered or ({1: base} if is_model else {})
+
+
+def _number(name: str) -> int | None:
     return int(name) if re.fullmatch("[0-9]+", name) and int(name) < 2**63 else None
 
 
@@ -74,7 +90,7 @@ def _numbered(folder: Path) -> dict[int, Path]:
     return {
         number: child
         for child in sorted(folder.iterdir())
-        if (number := version_number(child.name)) is not None and child.is_dir()
+        if (number := _number(child.name)) is not None and child.is_dir()
     }
 
 

@@ -46,7 +46,7 @@ class Keeper:
         self._loaded: dict[int, tuple[Place, Stamp]] = {}
         """What this keeper loaded. The board may still hold versions from an earlier base path."""
         self._failures: dict[int, _Failure] = {}
-        self._copying = False
+        self._numbered = self._copying = False
         self._complaint = ""
         self._stepping = threading.Lock()
         self._wake, self._stopped = threading.Event(), threading.Event()
@@ -72,7 +72,9 @@ class Keeper:
     def step(self, look: bool = True) -> None:
         """Bring what is served into line with the files and the config."""
         with self._stepping:
+            self._copying = False
             try:
+                self._check()
                 if look:
                     self._look()
                 self._act()
@@ -83,7 +85,7 @@ class Keeper:
             except Exception:
                 log.exception("Keeping the model %r failed", self._name)
             else:
-                self._complain("" if self._present else "It holds no numbered version folder yet.")
+                self._complain("" if self._present else "It holds no numbered version folder.")
 
     def _run(self) -> None:
         settings, deadline = self._settings, time.monotonic() + _COPY_SECONDS
@@ -101,16 +103,18 @@ class Keeper:
                 self.step(look=polls or woken)
 
     def _look(self) -> None:
-        self._check()
         present = storage.versions(self.config.base_path)
         # A lone model's folder is empty for a moment while it is replaced.
         if not present and any(place.alone for place, _ in self._loaded.values()):
             raise ModelError("It holds no model now.")
+        # A stray file among version folders is not deployed by deleting them.
+        self._numbered |= any(not place.alone for place in present.values())
+        if self._numbered:
+            present = {key: place for key, place in present.items() if not place.alone}
         self._present = present
         self._failures = {key: item for key, item in self._failures.items() if key in present}
 
     def _act(self) -> None:
-        self._copying = False
         unready: set[int] = set()
         # A version folder that is loaded is never read again, as in TensorFlow Serving.
         stale = {
@@ -211,7 +215,6 @@ class Keeper:
 
     def _check(self) -> None:
         if self._stopped.is_set():
-            self._copying = False
             raise _Stopped
 
     def _complain(self, complaint: str) -> None:

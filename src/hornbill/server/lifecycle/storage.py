@@ -12,8 +12,6 @@ from hornbill.server import folders
 from hornbill.server.lifecycle import warmup
 from hornbill.sources import companions, identify
 
-_MODEL_FILES = (".h5", ".hdf5", ".keras", ".tflite", ".pb", ".pbtxt", ".meta")
-
 
 @dataclass(frozen=True)
 class Place:
@@ -38,19 +36,8 @@ class Stamp:
 
 def versions(base: str) -> dict[int, Place]:
     """Raises ModelError or OSError if the base path cannot be read, which says nothing of them."""
-    if not remote.is_url(base):
-        found = folders.versions(Path(base))
-        return {number: Place(str(path), path == Path(base)) for number, path in found.items()}
-    if (children := remote.children(base)) is None:
-        return {1: Place(base, alone=True)}
-    numbered = {
-        number: Place(url)
-        for name, url in sorted(children.items())
-        if url.endswith("/") and (number := folders.version_number(name)) is not None
-    }
-    if not numbered and any(name.lower().endswith(_MODEL_FILES) for name in children):
-        return {1: Place(base, alone=True)}
-    return numbered
+    found = folders.versions_at_url(base) if remote.is_url(base) else folders.versions(Path(base))
+    return {number: Place(str(where), str(where) == base) for number, where in found.items()}
 
 
 def stamp(place: Place, weights: Path | None = None) -> Stamp:
@@ -59,10 +46,9 @@ def stamp(place: Place, weights: Path | None = None) -> Stamp:
         return Stamp(tuple(remote.files(place.location)))
     path = Path(place.location)
     parts = [path]
-    if path.is_dir():
-        with suppress(ModelError):
-            found = identify(path)
-            parts = [found.path, *filter(None, [found.weights]), path / warmup.RECORDS]
+    with suppress(ModelError):
+        found = identify(path)
+        parts = [found.path, *filter(None, [found.weights]), path / warmup.RECORDS]
     files, touched = [], 0.0
     for file in sorted({file for part in (*parts, weights) if part for file in companions(part)}):
         facts = file.stat()

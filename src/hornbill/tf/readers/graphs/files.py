@@ -13,7 +13,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from hornbill.errors import ModelError
+from hornbill.errors import ModelError, OptionError
 from hornbill.options import Options
 from hornbill.sources import companions
 from hornbill.tf import meta_graph, safety
@@ -43,7 +43,8 @@ def find(path: Path, options: Options) -> Found:
     file, prefix = _graph_file(path)
     parsed = _parse(file)
     if isinstance(parsed, SavedModel):
-        meta, prefix = _serving_graph(parsed), file.parent / "variables" / "variables"
+        meta = _tagged_graph(parsed, options.tags) if options.tags else _serving_graph(parsed)
+        prefix = file.parent / "variables" / "variables"
         tags = ", ".join(meta.meta_info_def.tags)
         format = "SavedModel" if tags in ("serve", "") else f"SavedModel (tagged {tags})"
     elif isinstance(parsed, MetaGraphDef):
@@ -201,6 +202,16 @@ def _parsings(data: bytes) -> Iterator[Any]:
     for kind in (SavedModel, MetaGraphDef, GraphDef):
         with suppress(text_format.ParseError, UnicodeDecodeError):
             yield text_format.Parse(data.decode("utf-8-sig"), kind())
+
+
+def _tagged_graph(saved: SavedModel, tags: tuple[str, ...]) -> MetaGraphDef:
+    for meta in saved.meta_graphs:
+        if set(meta.meta_info_def.tags) == set(tags):
+            return meta
+    held = [list(meta.meta_info_def.tags) for meta in saved.meta_graphs]
+    raise OptionError(
+        f"This SavedModel's graphs are tagged {held}; got {list(tags)}. Give all the tags of one."
+    )
 
 
 def _serving_graph(saved: SavedModel) -> MetaGraphDef:
