@@ -1,8 +1,10 @@
 """What this machine offers, which decides which engine wins, and with how many threads."""
 
+import ctypes
 import math
 import os
 import platform
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -20,6 +22,12 @@ def usable_cores(cgroup: Path = _CGROUP) -> int:
             if int(quota) > 0:
                 cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def return_freed_memory() -> None:
+    """glibc would keep a closed model's worth of it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 @cache

@@ -19,6 +19,7 @@ from hornbill.remote import is_url
 from hornbill.runtime.downloads import downloaded
 from hornbill.runtime.gradients import Gradients
 from hornbill.runtime.instance import Instance, obtain
+from hornbill.runtime.machine import return_freed_memory
 from hornbill.runtime.plan import XLA, Report, make_report
 from hornbill.runtime.recipe import Recipe
 from hornbill.runtime.snapshots import snapshot
@@ -163,6 +164,7 @@ class Model:
         self._instances.drop()
         self._reference.close()
         self._gradients.close()
+        return_freed_memory()
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import ssl
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import trustme
 
 import hornbill
 from hornbill import remote
@@ -18,6 +20,7 @@ from hornbill.server.lifecycle import ModelConfig
 from hornbill.server.status import Code
 from tests.server import running
 from tests.server.lifecycle.shelves import MODELS, put, serving, states
+from tests.support import run_script
 
 
 def downloads():
@@ -31,13 +34,19 @@ def input_of(url):
 
 
 @pytest.fixture
-def web(tmp_path, monkeypatch):
-    """The URL of `tmp_path`."""
+def web(tmp_path, monkeypatch, request):
+    """The URL of `tmp_path`. With "https", the certificate's authority is in `ca.pem` there."""
     monkeypatch.setenv("no_proxy", "*")
+    scheme = getattr(request, "param", "http")
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if scheme == "https":
+            authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+            authority.issue_cert("127.0.0.1").configure_cert(context)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"http://127.0.0.1:{server.server_port}"
+        yield f"{scheme}://127.0.0.1:{server.server_port}"
         server.shutdown()
 
 
@@ -92,6 +101,15 @@ def test_a_web_folder_is_loaded_inspected_and_served(tmp_path, web, manage):
     manager = manage()
     manager.apply([ModelConfig("m", f"{web}/my pets/")])
     assert serving(manager) == (2, "image")
+
+
+@pytest.mark.parametrize("web", ["https"], indirect=True)
+def test_https_needs_a_trusted_certificate(tmp_path, web):
+    url = f"{web}/{put(tmp_path / 'm.tflite').name}"
+    with pytest.raises(ModelError, match="CERTIFICATE_VERIFY_FAILED"):
+        hornbill.load(url)
+    script = "import sys, hornbill; print(hornbill.load(sys.argv[1]).engine)"
+    assert run_script(script, url, SSL_CERT_FILE=str(tmp_path / "ca.pem")) == "litert"
 
 
 def test_errors_say_what_happened_and_keep_secrets(web):
@@ -159,6 +177,14 @@ def test_one_object_is_loaded_and_reloaded_by_the_endpoint_of_aws(bucket, manage
     bucket.put_object(Key="a [1]+b.tflite", Body=MODELS["image"])
     manager.poll()
     assert serving(manager) == (1, "image")
+
+
+def test_a_silent_s3_endpoint_is_given_up_on(bucket, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        os.environ["S3_ENDPOINT"] = f"127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ModelError, match="Timeout"):
+            hornbill.load("s3://models/model.h5")
 
 
 def test_a_key_cannot_lead_a_download_out_of_its_folder(bucket):
