@@ -29,7 +29,8 @@ def ask_demo(folder: Path) -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [folder / "venv/bin/hornbill", "serve", "--demo", f"--rest_api_port={port}"]
+    flags = ["--demo", f"--rest_api_port={port}", "--port=0"]
+    command = [folder / "venv/bin/hornbill", "serve", *flags]
     env = {**os.environ, "HORNBILL_CACHE": str(folder / "cache"), "PYTHONPATH": ""}
     with subprocess.Popen(
         command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True

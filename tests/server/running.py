@@ -1,6 +1,7 @@
 """The real command, in a process of its own."""
 
 import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -19,7 +20,28 @@ class Server:
     process: subprocess.Popen
     client: httpx.Client
     printed: list[str]
-    log: str
+    log_file: Path
+    grpc_port: int
+
+    @property
+    def log(self):
+        """What it has written to standard error so far."""
+        return self.log_file.read_text()
+
+    @property
+    def url(self):
+        return str(self.client.base_url)
+
+    @property
+    def grpc_address(self):
+        return f"127.0.0.1:{self.grpc_port}"
+
+    def wait_until_ready(self):
+        for line in self.process.stdout:
+            self.printed.append(line.rstrip())
+            if line.startswith("Ready"):
+                return
+        raise AssertionError(f"The server ended:\n{self.log}")
 
     def curl_line(self, name):
         return next(line for line in self.printed if f"/models/{name}:predict" in line)
@@ -36,22 +58,29 @@ def free_port():
 
 
 @contextlib.contextmanager
-def serve(*args):
-    port = free_port()
-    command = [*HORNBILL, "serve", *map(str, args), f"--rest_api_port={port}"]
+def launch(*args, **environment):
+    """The server as it starts: on free ports and with one worker, unless `args` say otherwise."""
+    port, grpc_port = free_port(), free_port()
+    ours = [f"--rest_api_port={port}", f"--port={grpc_port}", "--workers=1"]
     with (
         tempfile.NamedTemporaryFile("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+        subprocess.Popen(
+            [*HORNBILL, "serve", *ours, *map(str, args)],
+            stdout=subprocess.PIPE,
+            stderr=log,
+            text=True,
+            env={**os.environ, **environment},
+        ) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client,
     ):
         try:
-            printed = []
-            for line in process.stdout:
-                if line.startswith("Ready"):
-                    break
-                printed.append(line.rstrip())
-            else:
-                raise AssertionError(f"The server ended:\n{Path(log.name).read_text()}")
-            yield Server(process, client, printed, Path(log.name).read_text())
+            yield Server(process, client, [], Path(log.name), grpc_port)
         finally:
             process.terminate()
+
+
+@contextlib.contextmanager
+def serve(*args, **environment):
+    with launch(*args, **environment) as server:
+        server.wait_until_ready()
+        yield server

@@ -5,11 +5,20 @@ uvicorn's parser then stops after the headers and drops the body. A server may i
 such a request is parsed a second time without it.
 """
 
+from collections.abc import Callable
+
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 
 class Connection(HttpToolsProtocol):
+    on_lost: Callable[[], None] | None = None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self.on_lost:
+            self.on_lost()
+
     def data_received(self, data: bytes) -> None:
         try:
             super().data_received(data)

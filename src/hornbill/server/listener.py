@@ -1,69 +1,112 @@
-"""The HTTP port: claimed before the models load, and opened once they can answer."""
+"""The server's addresses: claimed before the models load, and opened once they can answer."""
 
 import socket
-from collections.abc import Callable
-
-import uvicorn
+from dataclasses import dataclass
+from pathlib import Path
 
 from hornbill.errors import OptionError
-from hornbill.server.connection import Connection
-from hornbill.server.rest import RestApp
+from hornbill.server.tls import Certificate
 
-# Longer than the 60 s for which load balancers reuse an idle connection.
-_KEEP_ALIVE_SECONDS = 75
+BACKLOG = 2048
 # A client that stalls in the middle of its request must not keep the server from stopping.
-_DRAIN_SECONDS = 25
+DRAIN_SECONDS = 25
 
 
-class Listener:
-    def __init__(self, host: str, port: int) -> None:
-        """Claim the port. Connections are refused until `run`, as TensorFlow Serving's are."""
+@dataclass(frozen=True)
+class Endpoints:
+    """How each worker opens and closes its transports. It pickles."""
+
+    grpc_address: str | None = None
+    grpc_socket: Path | None = None
+    grpc_tls: bytes | None = None
+    """A serialised SSLConfig."""
+    grpc_arguments: str = ""
+    rest_tls: Certificate | None = None
+    drain_delay_seconds: float = 0
+    """How long new requests are still taken after readiness has gone false."""
+
+
+class Port:
+    """A claim on a TCP port. Connections are refused until `listen`, as TensorFlow Serving's are.
+
+    `flag` is what a user changes if the port is taken.
+    """
+
+    def __init__(self, host: str, number: int, flag: str) -> None:
+        self._host, self._number, self._flag = host, number, flag
+        self._sockets: list[socket.socket] = []
         try:
             family, kind, proto, _, address = socket.getaddrinfo(
-                host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+                host, number, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
             )[0]
-            self._socket = socket.socket(family, kind, proto)
-            # Lets a restart take the port at once. On Windows it would let others share it.
-            if not hasattr(socket, "SO_EXCLUSIVEADDRUSE"):
-                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            self._socket.bind(address)
         except (OSError, UnicodeError) as error:
-            raise _unavailable(host, port, error) from None
+            raise self._unavailable(error) from None
+        self.socket = socket.socket(family, kind, proto)
+        self._sockets.append(self.socket)
+        # Lets a restart take the port at once. On Windows it would let others share it.
+        if not hasattr(socket, "SO_EXCLUSIVEADDRUSE"):
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            self.socket.bind(address)
+        except OSError as error:
+            raise self._unavailable(error) from None
+        self._bound: str = self.socket.getsockname()[0]
 
     @property
-    def url(self) -> str:
+    def address(self) -> str:
+        return _join(self._bound, self._number)
+
+    @property
+    def local_address(self) -> str:
         """Where a client on this machine reaches the port."""
-        host, port = self._socket.getsockname()[:2]
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        loopback = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+        return _join(loopback.get(self._bound, self._bound), self._number)
 
-    def run(self, app: RestApp, on_ready: Callable[[], None]) -> None:
-        """Serve until SIGINT or SIGTERM, finish the requests in flight, then pass the signal on."""
+    def listen(self) -> None:
         try:
-            self._socket.listen()
+            self.socket.listen(BACKLOG)
         except OSError as error:  # another server claimed it too, and opened it first
-            host, port = self._socket.getsockname()[:2]
-            raise _unavailable(host, port, error) from None
-        on_ready()
-        config = uvicorn.Config(
-            app,
-            http=Connection,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            date_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
+            raise self._unavailable(error) from None
+
+    def reserve(self) -> None:
+        """Keep the port for gRPC, which binds sockets of its own.
+
+        Workers share it by SO_REUSEPORT, as the workers of a second server could if both started
+        at once. The UDP port of the same number is the lock between servers. It hears only itself.
+        """
+        address = self.socket.getsockname()
+        self.socket.close()
+        self._sockets.append(lock := socket.socket(self.socket.family, socket.SOCK_DGRAM))
+        try:
+            lock.bind(address)
+            lock.connect(address)
+        except OSError as error:
+            raise self._unavailable(error) from None
+
+    def close(self) -> None:
+        for held in self._sockets:
+            held.close()
+
+    def _unavailable(self, error: Exception) -> OptionError:
+        self.close()
+        return OptionError(
+            f"Cannot listen on port {self._number} of {self._host!r}: {error}. "
+            f"Choose another {self._flag} or --host."
         )
-        uvicorn.Server(config).run([self._socket])
 
 
-def _unavailable(host: str, port: int, error: Exception) -> OptionError:
-    return OptionError(
-        f"Cannot listen on port {port} of {host!r}: {error}. "
-        "Choose another --rest-api-port or --host."
-    )
+def check_socket_path(path: Path) -> None:
+    """gRPC would replace a running server's Unix socket without a word."""
+    if not path.parent.is_dir() or (path.exists() and not path.is_socket()):
+        raise OptionError(
+            f"--grpc_socket_path must be a free name in a folder that exists; got {str(path)!r}."
+        )
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(str(path)) == 0:
+            raise OptionError(
+                f"Another server listens at {str(path)!r}. Choose another --grpc_socket_path."
+            )
+
+
+def _join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

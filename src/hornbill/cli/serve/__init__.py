@@ -1,0 +1,13 @@
+"""Serve models over REST and gRPC, in place of TensorFlow Serving."""
+
+import argparse
+
+from hornbill.cli.serve.flags import add_flags
+
+__all__ = ["add_flags", "run"]
+
+
+def run(args: argparse.Namespace) -> None:
+    from hornbill.cli.serve.startup import serve
+
+    serve(args)

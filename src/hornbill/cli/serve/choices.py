@@ -1,0 +1,148 @@
+"""What the flags and the environment ask for, checked before any model loads."""
+
+import argparse
+import logging
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hornbill import demo
+from hornbill.cli import flags
+from hornbill.cli.serve import files
+from hornbill.cli.serve.flags import GRPC_PORT, MOST_DEFAULT_WORKERS, REST_PORT
+from hornbill.errors import OptionError
+from hornbill.runtime.machine import usable_cores
+from hornbill.server import lifecycle
+from hornbill.server.listener import Endpoints, Port, check_socket_path
+from hornbill.server.service import Settings
+from hornbill.server.tls import Certificate
+
+log = logging.getLogger("hornbill")
+
+KEY_VARIABLE = "HORNBILL_API_KEY"
+
+
+def models(args: argparse.Namespace) -> list[lifecycle.ModelConfig]:
+    paths = [*args.paths, *[demo.MODEL] * args.demo]
+    if paths and (args.model_config_file or args.model_base_path):
+        raise OptionError(
+            "--model_config_file and --model_base_path each say all that is served, but "
+            f"{str(paths[0])!r} is given too. Use PATHs alone, or one of those flags alone."
+        )
+    if paths:
+        return lifecycle.configs_from_paths(paths, args.model_name)
+    if args.model_config_file:
+        return lifecycle.read_config_file(args.model_config_file)
+    # As the entry point of TensorFlow Serving's image reads them.
+    name, parent = os.environ.get("MODEL_NAME"), os.environ.get("MODEL_BASE_PATH")
+    if args.model_base_path:
+        return [lifecycle.ModelConfig(args.model_name or name or "default", args.model_base_path)]
+    if name or parent:
+        name = name or "model"
+        base = f"{(parent or '/models').removesuffix('/')}/{name}"
+        return [lifecycle.ModelConfig(args.model_name or name, base)]
+    raise OptionError("Nothing to serve. Give the PATH of a model, or try --demo.")
+
+
+def load_options(args: argparse.Namespace) -> dict[str, Any]:
+    threads = args.tensorflow_intra_op_parallelism or args.tensorflow_session_parallelism
+    if threads := threads or args.tensorflow_inter_op_parallelism:
+        return {"threads": threads, **flags.load_options(args)}
+    return flags.load_options(args)
+
+
+def lifecycle_settings(args: argparse.Namespace) -> lifecycle.Settings:
+    return lifecycle.Settings(
+        poll_seconds=args.file_system_poll_wait_seconds,
+        retries=args.max_num_load_retries,
+        retry_seconds=args.load_retry_interval_micros / 1e6,
+        warmup=args.enable_model_warmup,
+        warmup_iterations=args.num_request_iterations_for_warmup or 1,
+        allow_unavailable_labels=args.allow_version_labels_for_unavailable_models,
+        prefer_tflite=args.prefer_tflite_model,
+    )
+
+
+def service_settings(args: argparse.Namespace) -> Settings:
+    key = os.environ.get(KEY_VARIABLE) if args.api_key is None else args.api_key
+    if key is not None and not (key.strip() and key.isascii() and key.strip().isprintable()):
+        raise OptionError(
+            f"The key in {KEY_VARIABLE if args.api_key is None else '--api_key'} must be printable "
+            f"ASCII; got {'other text' if key.strip() else 'an empty one'}. Set it, or leave it out."
+        )
+    path = args.monitoring_config_file and files.metrics_path(args.monitoring_config_file)
+    return Settings(
+        api_key=key and key.strip(),
+        allow_config_reload=args.allow_config_reload,
+        cors=args.rest_api_enable_cors_support,
+        access_log=args.access_log,
+        metrics_path=path or Settings().metrics_path,
+        rest_timeout_seconds=args.rest_api_timeout_in_ms / 1000,
+        tensor_content=args.enable_serialization_as_tensor_content,
+    )
+
+
+def workers(args: argparse.Namespace) -> int:
+    if sys.platform == "win32" and (args.workers or 1) > 1:
+        raise OptionError("Workers cannot share a port on Windows. Leave --workers out.")
+    # Each worker would put a copy of the model on the GPU.
+    alone = sys.platform == "win32" or "cpu" not in getattr(args, "device", "cpu").lower()
+    return int(args.workers or (1 if alone else min(usable_cores(), MOST_DEFAULT_WORKERS)))
+
+
+def endpoints(args: argparse.Namespace) -> tuple[Endpoints, Port | None, Port | None]:
+    """How to listen, with the claims on the REST port and the gRPC port."""
+    ends = _secured(args)
+    if path := Path(args.grpc_socket_path).absolute() if args.grpc_socket_path else None:
+        check_socket_path(path)
+    if not (args.rest_api_port or args.port != 0 or path):
+        raise OptionError("Both ports are 0, which is off. Give one, or a --grpc_socket_path.")
+    if args.rest_api_port and args.rest_api_port == args.port:
+        raise OptionError(f"REST and gRPC need a port each; both got {args.port}.")
+    rest = Port(args.host, args.rest_api_port, "--rest_api_port") if args.rest_api_port else None
+    grpc = _grpc_port(args)
+    ends = replace(
+        ends,
+        grpc_address=grpc.address if grpc else None,
+        grpc_socket=path,
+        grpc_arguments=args.grpc_channel_arguments,
+        drain_delay_seconds=args.drain_delay_seconds,
+    )
+    return ends, rest, grpc
+
+
+def _grpc_port(args: argparse.Namespace) -> Port | None:
+    number = GRPC_PORT if args.port is None else args.port
+    if not number:
+        return None
+    try:
+        if number == args.rest_api_port:
+            raise OptionError(f"REST has port {number}. Choose another --port.")
+        port = Port(args.host, number, "--port")
+        port.reserve()
+    except OptionError as error:
+        if args.port or args.rest_api_port in (0, REST_PORT):
+            raise
+        log.warning("No gRPC port is open. %s", error)
+        return None
+    return port
+
+
+def _secured(args: argparse.Namespace) -> Endpoints:
+    if args.use_alts_credentials:
+        raise OptionError(
+            "--use_alts_credentials is not supported, and to ignore it would leave gRPC "
+            "unencrypted. Use --ssl_config_file, or --tls_cert and --tls_key."
+        )
+    grpc = files.ssl_config(args.ssl_config_file) if args.ssl_config_file else None
+    if not (args.tls_cert or args.tls_key or args.tls_client_ca):
+        if grpc and args.rest_api_port:
+            log.warning("--ssl_config_file secures gRPC alone. --tls_cert secures REST too.")
+        return Endpoints(grpc_tls=grpc)
+    if not (args.tls_cert and args.tls_key):
+        raise OptionError("TLS needs both --tls_cert and --tls_key. Give the one that is missing.")
+    certificate = Certificate(args.tls_cert, args.tls_key, args.tls_client_ca)
+    certificate.for_rest()
+    return Endpoints(grpc_tls=grpc or certificate.for_grpc(), rest_tls=certificate)

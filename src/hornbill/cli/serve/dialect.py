@@ -1,0 +1,86 @@
+"""TensorFlow Serving's way with a command line: `--switch=false`, and unknown flags passed over."""
+
+import argparse
+import difflib
+import re
+from collections.abc import Callable
+
+_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
+
+# Its flags that mean nothing here, with what a user may want instead.
+_IGNORED = {
+    **dict.fromkeys(
+        ["--rest-api-num-threads", "--grpc-max-threads"], "--workers sets how many processes answer"
+    ),
+    **dict.fromkeys(["--num-load-threads", "--num-unload-threads"], "models load side by side"),
+    **dict.fromkeys(
+        [
+            "--xla-cpu-compilation-enabled",
+            "--xla-gpu-compilation-enabled",
+            "--num-tflite-pools",
+            "--num-tflite-interpreters-per-pool",
+            "--platform-config-file",
+            "--tensorflow-session-config-file",
+            "--thread-pool-factory-config-file",
+        ],
+        "each model's engine is chosen and set up by measurement",
+    ),
+    **dict.fromkeys(
+        [
+            "--flush-filesystem-caches",
+            "--remove-unused-fields-from-bundle-metagraph",
+            "--enable-profiler",
+            "--enable-signature-method-name-check",
+            "--skip-initialize-tpu",
+        ],
+        "Hornbill has no such setting",
+    ),
+    "--mixed-precision": "a model runs at the precision that it was saved in",
+    "--enable-per-model-batching-parameters": "each model's batches follow its load",
+    "--per-process-gpu-memory-fraction": "use --device=gpu and --gpu_memory_mb",
+    "--saved-model-tags": "the graph tagged 'serve' is the one served, where there is one",
+}
+
+# To pass over a slip in one of these would leave the server open.
+_GUARDS = ["--api-key", "--ssl-config-file", "--tls-cert", "--tls-key", "--tls-client-ca"]
+_GUARDING = re.compile(r"key|token|auth|secret|passw|bearer|cred|cert|ssl|tls|https|secur")
+
+
+def parse(
+    parser: argparse.ArgumentParser,
+    strictly: Callable[[list[str]], argparse.Namespace],
+    argv: list[str],
+) -> argparse.Namespace:
+    """The flags, with a line in `warnings` for each that was passed over. No value is repeated."""
+    actions = parser._option_string_actions
+    end = argv.index("--") if "--" in argv else len(argv)
+    kept, warnings = [], {}
+    for word in argv[:end]:
+        flag, equals, value = word.partition("=")
+        if isinstance(actions.get(flag), argparse.BooleanOptionalAction) and equals:
+            if value.lower() not in _TRUTHS:
+                parser.error(f"{_spelt(flag)} takes true or false; got {value!r}")
+            on = _TRUTHS[value.lower()] != flag.startswith("--no-")
+            kept.append(("--" if on else "--no-") + flag[2:].removeprefix("no-"))
+        elif flag == "--version" and value.lower() in _TRUTHS:
+            kept += [flag] * _TRUTHS[value.lower()]
+        elif flag in actions or not re.match(r"--?[a-zA-Z]\S*$", flag):
+            kept.append(word)
+        elif flag in _IGNORED:
+            warnings[flag] = f"Ignoring {_spelt(flag)}: {_IGNORED[flag]}."
+        else:
+            near = difflib.get_close_matches(flag.lower(), actions, n=1, cutoff=0.8)
+            hint = f" Did you mean {_spelt(near[0])}?" if near else ""
+            if _GUARDING.search(flag.lower()) or {*near} & {*_GUARDS}:
+                guards = ", ".join(map(_spelt, _GUARDS))
+                parser.error(f"{_spelt(flag)} is unknown. The security flags are {guards}.{hint}")
+            if not (equals and flag.startswith("--")):  # the next word may be its value, or a PATH
+                parser.error(f"{_spelt(flag)} is unknown.{hint}")
+            warnings[flag] = f"Ignoring {_spelt(flag)}, which is unknown.{hint}"
+    args = strictly(kept + argv[end:])
+    args.warnings = list(warnings.values())
+    return args
+
+
+def _spelt(flag: str) -> str:
+    return flag[:2] + flag[2:].replace("-", "_")

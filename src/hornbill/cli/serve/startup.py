@@ -1,0 +1,81 @@
+"""The server's life: claim the ports, load the models, answer, and drain."""
+
+import argparse
+import logging
+import signal
+import sys
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import TYPE_CHECKING
+
+from hornbill import demo
+from hornbill.cli.serve import choices, files
+from hornbill.cli.serve.welcome import Welcome
+from hornbill.errors import ModelError
+from hornbill.protocol import messages
+from hornbill.server.lifecycle import Manager, ModelConfig, configs_from_message
+from hornbill.server.status import Code, Refusal
+
+if TYPE_CHECKING:
+    from hornbill.server.solo import Solo
+    from hornbill.server.workers.supervisor import Supervisor
+
+log = logging.getLogger("hornbill")
+
+_LOOK_SECONDS = 0.1
+
+
+def serve(args: argparse.Namespace) -> None:
+    for warning in args.warnings:
+        log.warning("%s", warning)
+    options, settings = choices.load_options(args), choices.service_settings(args)
+    configs, workers = choices.models(args), choices.workers(args)
+    batching = args.batching_parameters_file
+    max_batch_size = files.max_batch_size(batching) if batching else None
+    endpoints, rest, grpc = choices.endpoints(args)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
+    server: Solo | Supervisor
+    with ExitStack() as stack:
+        for port in filter(None, [rest, grpc]):
+            stack.callback(port.close)
+        if workers == 1:
+            from hornbill.server.solo import Solo
+
+            server = Solo(settings, endpoints, rest, max_batch_size)
+        else:
+            from hornbill.server.workers.supervisor import Supervisor
+
+            server = Supervisor(settings, endpoints, rest, max_batch_size, workers)
+        manager = Manager(server.publish, options, choices.lifecycle_settings(args))
+        # The models must outlast the requests in flight, so the server closes first.
+        stack.enter_context(closing(manager))
+        stack.enter_context(closing(server))
+        server.reload = partial(_reload, manager)
+        _load(manager, configs, args)
+        demo_name = next((c.name for c in configs if c.base_path == str(demo.MODEL)), None)
+        welcome = Welcome(endpoints, rest, grpc, bool(settings.api_key), workers, demo_name)
+        server.serve(on_open=partial(print, welcome.text(manager.catalog), flush=True))
+
+
+def _load(manager: Manager, configs: list[ModelConfig], args: argparse.Namespace) -> None:
+    """Returns when each model has had a try and one can answer. Raises if none ever will."""
+    failures = manager.apply(configs)
+    if args.model_config_file:
+        manager.follow(args.model_config_file, args.model_config_file_poll_wait_seconds)
+    if not configs or len(failures) < len(configs):
+        return
+    absent = {name for name, refusal in failures.items() if refusal.code is Code.NOT_FOUND}
+    if not absent or args.file_system_poll_wait_seconds <= 0:
+        raise ModelError(" ".join(["No model could be loaded.", *map(str, failures.values())]))
+    places = [config.base_path for config in configs if config.name in absent]
+    log.warning("The ports stay closed until a version appears in %s.", " or ".join(places))
+    while not any(item.servables for item in manager.catalog.listings.values()):
+        time.sleep(_LOOK_SECONDS)
+
+
+def _reload(manager: Manager, config: bytes) -> None:
+    if failures := manager.apply(
+        configs_from_message(messages.ModelServerConfig.FromString(config))
+    ):
+        raise Refusal(Code.UNKNOWN, " ".join(map(str, failures.values())))

@@ -1,0 +1,53 @@
+"""What the server prints when it opens: a request for each model, and its addresses."""
+
+from dataclasses import dataclass
+
+from hornbill.cli.example import curl_line, demo_request, example_request
+from hornbill.cli.serve.choices import KEY_VARIABLE
+from hornbill.server.catalog import Catalog, Servable
+from hornbill.server.listener import Endpoints, Port
+
+
+@dataclass(frozen=True)
+class Welcome:
+    endpoints: Endpoints
+    rest: Port | None
+    grpc: Port | None
+    keyed: bool
+    workers: int
+    demo_name: str | None
+
+    def text(self, catalog: Catalog) -> str:
+        lines = []
+        for name, listing in catalog.listings.items():
+            if listing.default is not None:
+                lines += self._about(catalog.find(name))
+        grpc = "grpcs" if self.endpoints.grpc_tls else "grpc"
+        places = [
+            self._url,
+            self.grpc and f"{grpc}://{self.grpc.local_address}",
+            self.endpoints.grpc_socket and f"unix:{self.endpoints.grpc_socket}",
+        ]
+        where = " and ".join(place for place in places if isinstance(place, str))
+        workers = f", with {self.workers} workers" if self.workers > 1 else ""
+        return "\n".join([*lines, f"Ready at {where}{workers}. Ctrl-C stops it."])
+
+    @property
+    def _url(self) -> str | None:
+        scheme = "https" if self.endpoints.rest_tls else "http"
+        return f"{scheme}://{self.rest.local_address}" if self.rest else None
+
+    def _about(self, servable: Servable) -> list[str]:
+        name, model = servable.name, servable.model
+        title = f"Serving {name!r}, version {servable.version}, on {model.engine}."
+        if not self._url:
+            return [title]
+        lines = [f"{title} Try:"]
+        if name == self.demo_name:
+            example, digit = demo_request()
+            lines.append(f"# A handwritten {digit}. The answer is the probability of 0 to 9.")
+        else:
+            example = example_request(model)
+            lines += [f"# {example.advice}"] if example.advice else []
+        key = f' -H "Authorization: Bearer ${KEY_VARIABLE}"' if self.keyed else ""
+        return [*lines, curl_line(self._url, name, example) + key, ""]
