@@ -17,9 +17,13 @@ def service_of(models, **settings):
     return Service(catalog, Settings(**settings))
 
 
-@contextlib.contextmanager
 def listening(service):
-    server = uvicorn.Server(uvicorn.Config(RestApp(service), lifespan="off", log_config=None))
+    return hosting(RestApp(service))
+
+
+@contextlib.contextmanager
+def hosting(app):
+    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as port:
         url = f"http://127.0.0.1:{port.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([port],))

@@ -11,7 +11,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from hornbill.server.access_log import log_request
-from hornbill.server.rest import compression
+from hornbill.server.rest import compression, page
 from hornbill.server.rest.exchange import Headers, Reply, Request, json_reply
 from hornbill.server.rest.routes import route_table
 from hornbill.server.rest.routing import Route, resolve
@@ -47,7 +47,7 @@ class RestApp:
             return
         started, service = perf_counter(), self._service
         method, mounted_at = scope["method"], scope.get("root_path", "")
-        route, target = self._resolve(method, scope["path"].removeprefix(mounted_at))
+        route, target = self._resolve(method, scope["path"].removeprefix(mounted_at) or "/")
         request = Request(service, target, dict(scope["headers"]), mounted_at)
         try:
             if method == "OPTIONS" and _is_from_a_page(request):
@@ -59,6 +59,8 @@ class RestApp:
             code, text = explain(error)
             reply = json_reply({"error": text}, HTTP_STATUS[code])
             if code is Code.UNAUTHENTICATED:
+                if route.handler is page.show and b"html" in request.headers.get(b"accept", b""):
+                    reply = page.document(reply.status)  # which asks for the key
                 reply.headers += ((b"www-authenticate", b"Bearer"),)
 
         seconds = perf_counter() - started

@@ -8,7 +8,7 @@ from hornbill.errors import InputError
 from hornbill.protocol import schemas, v2
 from hornbill.protocol.schemas import Bodies, Schema
 from hornbill.server.catalog import Catalog, Predictor
-from hornbill.server.rest import kserve, operations, tf_serving
+from hornbill.server.rest import kserve, operations, page, tf_serving
 from hornbill.server.rest.exchange import Handler
 from hornbill.server.rest.routing import MODEL, Route
 from hornbill.server.service import Service
@@ -21,6 +21,7 @@ _BODIES: dict[Handler, Callable[[Signature, bool], Bodies | None]] = {
     tf_serving.regress: schemas.regress,
     kserve.infer: schemas.infer,
 }
+_NOT_JSON: dict[Handler, str] = {operations.metrics: "text/plain", page.show: "text/html"}
 _ERROR = {"type": "object", "properties": {"error": {"type": "string"}}}
 
 
@@ -78,7 +79,7 @@ def _model_path(route: Route, name: str, model: Predictor) -> dict[str, Any] | N
 
 
 def _path(route: Route, tag: str, reply: Schema, request: Schema | None = None) -> dict[str, Any]:
-    content = {"text/plain": {}} if route.handler is operations.metrics else _json(reply)
+    content = {_NOT_JSON[route.handler]: {}} if route.handler in _NOT_JSON else _json(reply)
     operation: dict[str, Any] = {
         "summary": (route.handler.__doc__ or "").partition("\n")[0],
         "tags": [tag],

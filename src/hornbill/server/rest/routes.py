@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hornbill.server.rest import kserve, openapi, operations, tf_serving
+from hornbill.server.rest import kserve, openapi, operations, page, tf_serving
 from hornbill.server.rest.exchange import Reply, Request, json_reply
 from hornbill.server.rest.routing import Route
 
@@ -27,6 +27,8 @@ def route_table(metrics_path: str) -> list[Route]:
         Route("GET", "/metrics", operations.metrics),
         Route("GET", metrics_path, operations.metrics),
         Route("GET", "/openapi.json", describe),
+        Route("GET", "/", page.show),
+        Route("GET", "/page/models/{model}", page.model),
     ]
 
 

@@ -1,0 +1,104 @@
+"""The page at `/`, and what it must know of a model that no other route tells.
+
+The files beside this one go out as a single document that holds no data. So it can be the body of
+a 401, and ask for the key without fetching anything first.
+"""
+
+import asyncio
+import base64
+import functools
+import hashlib
+import json
+import re
+from importlib import resources
+from typing import Any
+
+from hornbill.errors import InputError
+from hornbill.protocol import examples_json
+from hornbill.protocol.predict import encode_request
+from hornbill.server.catalog import Predictor
+from hornbill.server.rest.exchange import Reply, Request, json_reply
+from hornbill.signature import Signature, TensorSpec
+
+_LINKED = re.compile(r'<link rel="stylesheet" href="(.+?)">|<script src="(.+?)"></script>')
+_POLICY = (
+    "default-src 'none'; script-src {script}; style-src {style}; img-src blob: data:; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+# A browser's text box crawls beyond this many numbers.
+_LARGEST_EXAMPLE = 300_000
+
+
+async def show(_: Request) -> Reply:
+    """A page on which to try the models in a browser."""
+    return document(200)
+
+
+async def model(request: Request) -> Reply:
+    """For the page: a version's engine and signatures, with a request for each."""
+    return json_reply(await asyncio.to_thread(_describe, request.find().model))
+
+
+def document(status: int) -> Reply:
+    body, policy = _assemble()
+    headers = (
+        (b"content-type", b"text/html; charset=utf-8"),
+        (b"content-security-policy", policy),
+        (b"cache-control", b"no-cache"),
+    )
+    return Reply(body, status, headers)
+
+
+@functools.cache
+def _assemble() -> tuple[bytes, bytes]:
+    """index.html with the files that it links inside it, and a policy that allows only those."""
+    folder = resources.files(__name__)
+    hashes: dict[str, list[str]] = {"style": [], "script": []}
+
+    def inline(link: re.Match[str]) -> str:
+        tag, name = ("style", link[1]) if link[1] else ("script", link[2])
+        text = (folder / name).read_text("utf-8")
+        digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+        hashes[tag].append(f"'sha256-{digest}'")
+        return f"<{tag}>{text}</{tag}>"
+
+    html = _LINKED.sub(inline, (folder / "index.html").read_text("utf-8"))
+    policy = _POLICY.format_map({tag: " ".join(found) for tag, found in hashes.items()})
+    return html.encode(), policy.encode()
+
+
+def _describe(model: Predictor) -> dict[str, Any]:
+    try:
+        default = model.signature().name
+    except InputError:
+        default = None
+    return {
+        "engine": model.engine,
+        "format": model.report.format,
+        "signatures": [
+            {
+                "name": name,
+                "is_default": name == default,
+                "inputs": _tensors(signature.inputs),
+                "outputs": _tensors(signature.outputs),
+                "method": examples_json.method_of(signature) or "predict",
+                "example": _example(signature, None if name == default else name),
+            }
+            for name, signature in model.signatures.items()
+        ],
+    }
+
+
+def _tensors(specs: dict[str, TensorSpec]) -> list[dict[str, Any]]:
+    return [{"name": name, "type": str(spec), "shape": spec.shape} for name, spec in specs.items()]
+
+
+def _example(signature: Signature, name: str | None) -> str | None:
+    """A request's text. The model is not run to make it: looking at the page changes no state."""
+    if examples_json.method_of(signature):
+        named = {"signature_name": name} if name else {}
+        return json.dumps({**named, "examples": [{}]})
+    feed = signature.example()
+    if sum(array.size for array in feed.values()) > _LARGEST_EXAMPLE:
+        return None
+    return encode_request(feed, name).decode()

@@ -1,0 +1,43 @@
+"""Headless Chromium, kept from calling anyone but the test's own server."""
+
+import contextlib
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+expect.set_options(timeout=60_000)
+
+
+@contextlib.contextmanager
+def chromium():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@contextlib.contextmanager
+def visiting(browser, url, **options):
+    """A tab on `url`. It must raise no error, break no policy, and ask for nothing outside it."""
+    url, faults, asked = str(url), [], []
+    with browser.new_context(**options) as context:
+        tab = context.new_page()
+        tab.on("pageerror", faults.append)
+        tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        tab.on("request", lambda request: asked.append(request.url))
+        tab.goto(url)
+        yield tab
+    assert faults == []
+    assert [item for item in asked if not item.startswith((url, "blob:"))] == []
