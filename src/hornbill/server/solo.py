@@ -41,7 +41,8 @@ class Solo:
         """Answer until SIGTERM or Ctrl-C, and then what is in flight."""
 
         async def serve(stop: asyncio.Event) -> None:
-            front = Front(self._service, self._endpoints, self._rest and self._rest.socket)
+            rest = self._rest.socket if self._rest else None
+            front = Front(self._service, self._endpoints, rest)
             if self._rest:
                 self._rest.listen()
             await front.open()

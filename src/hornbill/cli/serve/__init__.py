@@ -2,9 +2,9 @@
 
 import argparse
 
-from hornbill.cli.serve.flags import add_flags
+from hornbill.cli.serve.flags import HOST, REST_PORT, add_flags
 
-__all__ = ["add_flags", "run"]
+__all__ = ["HOST", "REST_PORT", "add_flags", "run"]
 
 
 def run(args: argparse.Namespace) -> None:

@@ -70,7 +70,7 @@ def service_settings(args: argparse.Namespace) -> Settings:
     if key is not None and not (key.strip() and key.isascii() and key.strip().isprintable()):
         raise OptionError(
             f"The key in {KEY_VARIABLE if args.api_key is None else '--api_key'} must be printable "
-            f"ASCII; got {'other text' if key.strip() else 'an empty one'}. Set it, or leave it out."
+            f"ASCII; got {'other text' if key.strip() else 'an empty one'}. Set it, or remove it."
         )
     path = args.monitoring_config_file and files.metrics_path(args.monitoring_config_file)
     return Settings(

@@ -26,7 +26,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         add_group(parser)
     flags.add_load_flags(parser)
     parse = partial(dialect.parse, parser, parser.parse_intermixed_args)
-    parser.parse_intermixed_args = parse  # type: ignore[method-assign]
+    parser.parse_intermixed_args = parse  # type: ignore[method-assign, assignment]
 
 
 def _models(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,6 @@ import sys
 import time
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hornbill import demo
 from hornbill.cli.serve import choices, files
@@ -15,11 +14,9 @@ from hornbill.cli.serve.welcome import Welcome
 from hornbill.errors import ModelError
 from hornbill.protocol import messages
 from hornbill.server.lifecycle import Manager, ModelConfig, configs_from_message
+from hornbill.server.solo import Solo
 from hornbill.server.status import Code, Refusal
-
-if TYPE_CHECKING:
-    from hornbill.server.solo import Solo
-    from hornbill.server.workers.supervisor import Supervisor
+from hornbill.server.workers.supervisor import Supervisor
 
 log = logging.getLogger("hornbill")
 
@@ -35,18 +32,14 @@ def serve(args: argparse.Namespace) -> None:
     max_batch_size = files.max_batch_size(batching) if batching else None
     endpoints, rest, grpc = choices.endpoints(args)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
-    server: Solo | Supervisor
     with ExitStack() as stack:
         for port in filter(None, [rest, grpc]):
             stack.callback(port.close)
-        if workers == 1:
-            from hornbill.server.solo import Solo
-
-            server = Solo(settings, endpoints, rest, max_batch_size)
-        else:
-            from hornbill.server.workers.supervisor import Supervisor
-
-            server = Supervisor(settings, endpoints, rest, max_batch_size, workers)
+        server = (
+            Solo(settings, endpoints, rest, max_batch_size)
+            if workers == 1
+            else Supervisor(settings, endpoints, rest, max_batch_size, workers)
+        )
         manager = Manager(server.publish, options, choices.lifecycle_settings(args))
         # The models must outlast the requests in flight, so the server closes first.
         stack.enter_context(closing(manager))

@@ -16,7 +16,7 @@ from hornbill.server.front import Front, run_until_stopped
 from hornbill.server.listener import DRAIN_SECONDS
 from hornbill.server.metrics import Metrics
 from hornbill.server.service import Service
-from hornbill.server.workers.link import Link
+from hornbill.server.workers.link import Link, Methods
 from hornbill.server.workers.orders import Orders
 from hornbill.server.workers.parcel import Unpacker
 from hornbill.server.workers.sharing import Share
@@ -50,7 +50,7 @@ class _Worker:
         self._unpacker, self._adopting = Unpacker(orders.max_batch_size), threading.Lock()
         self._edition = -1
         self._reports = itertools.count()
-        methods = {"adopt": self._adopt, "open": self._open, "report": self._report}
+        methods: Methods = {"adopt": self._adopt, "open": self._open, "report": self._report}
         self._link = Link(link, methods)
         self._link.closed.add_done_callback(lambda _: self._orphaned())
 

@@ -8,10 +8,12 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeAlias
 
 from hornbill.errors import HornbillError
 from hornbill.server.status import Code, Refusal, explain
+
+Methods: TypeAlias = Mapping[str, Callable[..., Any]]
 
 
 class LinkLost(Refusal):
@@ -24,7 +26,7 @@ class Link:
     `closed` is settled when the other process has ended, however it did.
     """
 
-    def __init__(self, end: socket.socket, methods: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, end: socket.socket, methods: Methods) -> None:
         self.closed: Future[None] = Future()
         self._end, self._methods = end, methods
         self._numbers = itertools.count()

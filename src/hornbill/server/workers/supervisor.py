@@ -7,17 +7,16 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from queue import SimpleQueue
-from typing import Any
 
 from hornbill.errors import EngineError, HornbillError
 from hornbill.server.catalog import Catalog
 from hornbill.server.listener import DRAIN_SECONDS, Endpoints, Port
 from hornbill.server.metrics import Metrics
 from hornbill.server.service import Settings
-from hornbill.server.workers.link import Link, LinkLost
+from hornbill.server.workers.link import Link, LinkLost, Methods
 from hornbill.server.workers.orders import Orders, launch
 from hornbill.server.workers.parcel import Packer
 from hornbill.server.workers.sharing import Share
@@ -34,7 +33,7 @@ _START_SECONDS = 120
 class _Worker:
     """One worker process, as its supervisor sees it."""
 
-    def __init__(self, orders: Orders, slot: int, methods: Mapping[str, Callable[..., Any]]):
+    def __init__(self, orders: Orders, slot: int, methods: Methods) -> None:
         self.process, end = launch(orders, slot)
         self.link = Link(end, methods)
         self.metrics, self._report = Metrics(), -1
@@ -146,7 +145,7 @@ class Supervisor:
         self._table.close()
 
     def _launch(self, slot: int) -> _Worker:
-        methods = {"metrics": self.metrics, "reload": lambda config: self.reload(config)}
+        methods: Methods = {"metrics": self.metrics, "reload": lambda config: self.reload(config)}
         return _Worker(self._orders, slot, methods)
 
     def _send(self, worker: _Worker) -> Future[None]:
