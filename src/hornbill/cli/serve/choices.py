@@ -47,10 +47,14 @@ def models(args: argparse.Namespace) -> list[lifecycle.ModelConfig]:
 
 
 def load_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Those of `load`, which TensorFlow Serving's flags give where its own do not."""
+    options = flags.load_options(args)
     threads = args.tensorflow_intra_op_parallelism or args.tensorflow_session_parallelism
     if threads := threads or args.tensorflow_inter_op_parallelism:
-        return {"threads": threads, **flags.load_options(args)}
-    return flags.load_options(args)
+        options.setdefault("threads", threads)
+    if args.saved_model_tags not in ("serve", ""):
+        options.setdefault("tags", args.saved_model_tags.split(","))
+    return options
 
 
 def lifecycle_settings(args: argparse.Namespace) -> lifecycle.Settings:

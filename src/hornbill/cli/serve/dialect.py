@@ -38,7 +38,6 @@ _IGNORED = {
     "--mixed-precision": "a model runs at the precision that it was saved in",
     "--enable-per-model-batching-parameters": "each model's batches follow its load",
     "--per-process-gpu-memory-fraction": "use --device=gpu and --gpu_memory_mb",
-    "--saved-model-tags": "the graph tagged 'serve' is the one served, where there is one",
 }
 
 # To pass over a slip in one of these would leave the server open.

@@ -45,6 +45,7 @@ def _models(parser: argparse.ArgumentParser) -> None:
         help="one model or its folder of versions, named 'default' without --model-name",
     )
     add("--model-config-file", metavar="FILE", help="a ModelServerConfig; overrides the two above")
+    add("--saved-model-tags", default="serve", metavar="TAG,...", help="as --tags")
     switch("--prefer-tflite-model", help="use a version's model.tflite where it has one")
 
 
@@ -71,10 +72,10 @@ def _network(parser: argparse.ArgumentParser) -> None:
     add("--grpc-channel-arguments", default="", metavar="KEY=VALUE,...", help="gRPC's own options")
     add(
         "--rest-api-timeout-in-ms",
-        type=_number(int, least=1),
+        type=_number(int, least=0),
         default=30_000,
         metavar="MS",
-        help="the longest that a REST request's model may run (30000)",
+        help="the longest that a REST request's model may run (30000); 0 is no limit",
     )
     switch("--rest-api-enable-cors-support", help="let pages from any origin call the server")
     switch("--enable-serialization-as-tensor-content", help="answer gRPC with raw bytes")
