@@ -8,7 +8,7 @@ from tests.server.grpc.support import kinds_path
 
 @pytest.fixture(scope="session")
 def kinds():
-    with hornbill.load(kinds_path(), engine="tensorflow") as model:
+    with hornbill.load(kinds_path()) as model:
         yield model
 
 

@@ -257,7 +257,7 @@ def test_workers_start_under_traffic_with_no_noise_and_no_tensorflow(kinds, tmp_
         service = Service(Catalog())
 
         def load():
-            model = hornbill.load(sys.argv[1], engine="tensorflow")
+            model = hornbill.load(sys.argv[1])
             service.catalog = Catalog.of([Servable("m", 1, model)])
 
         with running(service, tls=tls) as address:
