@@ -50,8 +50,11 @@ def resnet18(weights):
 
 
 def main(folder):
-    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    config = Path(hf_hub_download("microsoft/resnet-50", "config.json"))
+    try:
+        weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+        config = Path(hf_hub_download("microsoft/resnet-50", "config.json"))
+    except OSError as error:
+        sys.exit(f"Cannot download from Hugging Face: {error}")
     names = json.loads(config.read_bytes())["id2label"]
     folder.mkdir(parents=True, exist_ok=True)
     resnet18(weights).save(folder / "resnet18.keras")

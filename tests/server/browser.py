@@ -1,7 +1,12 @@
 """Headless Chromium, kept from calling anyone but the test's own server."""
 
+import ast
 import contextlib
+import json
+import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -41,3 +46,11 @@ def visiting(browser, url, **options):
         yield tab
     assert faults == []
     assert [item for item in asked if not item.startswith((url, "blob:"))] == []
+
+
+def run_snippets(tab, folder, **environment):
+    """What the curl line and the Python lines print, as objects."""
+    options = {"cwd": folder, "text": True, "env": {**os.environ, "no_proxy": "*", **environment}}
+    curl = subprocess.check_output(tab.inner_text("#curl"), shell=True, **options)
+    python = subprocess.check_output([sys.executable, "-c", tab.inner_text("#python")], **options)
+    return [json.loads(curl), ast.literal_eval(python)]

@@ -1,10 +1,6 @@
 """The page at `/`: what the server sends, and then what a person does with it in Chromium."""
 
-import ast
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 from playwright.sync_api import expect
@@ -15,7 +11,7 @@ import hornbill
 from hornbill import demo
 from hornbill.server.catalog import Catalog, Listing, Servable, State, Status
 from hornbill.server.status import Code
-from tests.server.browser import chromium, visiting
+from tests.server.browser import chromium, run_snippets, visiting
 from tests.server.rest.listening import hosting, listening, service_of
 
 PIXELS, DIGIT = demo.sample()
@@ -32,14 +28,6 @@ def browser():
 def send(tab, body):
     tab.get_by_label("Request body").fill(body if isinstance(body, str) else json.dumps(body))
     tab.get_by_label("Request body").press("Control+Enter")
-
-
-def run_snippets(tab, folder, **environment):
-    """What the curl line and the Python lines print, as objects."""
-    options = {"cwd": folder, "text": True, "env": {**os.environ, "no_proxy": "*", **environment}}
-    curl = subprocess.check_output(tab.inner_text("#curl"), shell=True, **options)
-    python = subprocess.check_output([sys.executable, "-c", tab.inner_text("#python")], **options)
-    return [json.loads(curl), ast.literal_eval(python)]
 
 
 def test_a_stranger_with_a_browser_gets_401_and_the_same_page_which_holds_no_data(models, client):
@@ -139,3 +127,8 @@ def test_versions_come_and_go_and_each_can_be_asked(browser, models):
 
         service.catalog = Catalog.of([loaded[2]])
         expect(tab.locator("#facts")).to_contain_text("version 2")
+
+        tab.get_by_label("Request body").fill("half written")
+        service.catalog = Catalog.of([Servable("m", 5, models["digits"])])
+        expect(tab.locator("#facts")).to_contain_text("version 5")
+        expect(tab.get_by_label("Request body")).to_have_value("half written")

@@ -9,6 +9,7 @@ import base64
 import functools
 import hashlib
 import json
+import math
 import re
 from importlib import resources
 from typing import Any
@@ -27,6 +28,8 @@ _POLICY = (
 )
 # A browser's text box crawls beyond this many numbers.
 _LARGEST_EXAMPLE = 300_000
+# The most that an example gives to an axis of any size.
+_FREE_SIZE = 32
 
 
 async def show(_: Request) -> Reply:
@@ -98,7 +101,11 @@ def _example(signature: Signature, name: str | None) -> str | None:
     if examples_json.method_of(signature):
         named = {"signature_name": name} if name else {}
         return json.dumps({**named, "examples": [{}]})
-    feed = signature.example()
-    if sum(array.size for array in feed.values()) > _LARGEST_EXAMPLE:
+    rows = [(spec.shape or ())[1:] for spec in signature.inputs.values()]
+    if sum(math.prod(size or _FREE_SIZE for size in row) for row in rows) > _LARGEST_EXAMPLE:
         return None
-    return encode_request(feed, name).decode()
+    try:
+        compact = encode_request(signature.example(), name)
+    except InputError:  # a type that JSON cannot carry
+        return None
+    return json.dumps(json.loads(compact), ensure_ascii=False)  # with spaces, at which it wraps

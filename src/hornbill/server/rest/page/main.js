@@ -16,8 +16,12 @@ async function refresh() {
       byId("wrong-key").hidden = !server.key;
       server.key = "";
       showLock(true);
+    } else if (error instanceof Refusal) {
+      showConnection("failed", `status ${error.status}`);
+      say("notice", error.message);
+      showLock(false);
     } else {
-      showConnection("failed", error.status ? `status ${error.status}` : "no answer");
+      showConnection("failed", "no answer");
     }
   }
 }

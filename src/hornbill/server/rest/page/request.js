@@ -13,8 +13,13 @@ const composer = {
 const takesPictures = ({ name, inputs }) => name === "image" && inputs[0]?.name === "image_bytes";
 const requestPath = (method) => `v1/${modelPath(composer.model)}:${method}`;
 
+/** Another version that takes the same inputs keeps the request, so that the two can be compared. */
 function composeFor(model, signatures) {
+  const isAlike =
+    model.name === composer.model?.name &&
+    JSON.stringify(signatures) === JSON.stringify(composer.signatures);
   Object.assign(composer, { model, signatures });
+  if (isAlike) return startAfresh();
   const first = signatures.find(takesPictures) ?? signatures.find((item) => item.is_default);
   const options = signatures.map((item) => new Option(item.name, "", false, item === first));
   byId("signature").replaceChildren(...options);
@@ -24,7 +29,7 @@ function composeFor(model, signatures) {
 function showSignature() {
   const signature = composer.signatures[byId("signature").selectedIndex];
   const isPicture = takesPictures(signature);
-  Object.assign(composer, { signature, turn: composer.turn + 1 });
+  composer.signature = signature;
   for (const side of ["inputs", "outputs"]) {
     const rows = signature[side].map(({ name, type }) =>
       element("div", {}, element("dt", {}, name), element("dd", {}, type)),
@@ -34,6 +39,11 @@ function showSignature() {
   byId("drop").hidden = !isPicture;
   Object.assign(byId("body"), { hidden: isPicture, value: signature.example ?? "" });
   say("advice", isPicture ? "" : advice(signature));
+  startAfresh();
+}
+
+function startAfresh() {
+  composer.turn += 1;
   clearAnswer();
   showRequest();
 }
@@ -46,7 +56,7 @@ function advice({ method, inputs, example }) {
   if (inputs[0]?.shape?.length === 4 && !composer.signatures.some(takesPictures)) {
     return "To drop pictures here, start the server with --image-scale.";
   }
-  return example ? "" : 'This input is too large for an example. Paste {"instances": [row, …]}.';
+  return example ? "" : 'There is no small example of this input. Paste {"instances": [row, …]}.';
 }
 
 function showRequest() {

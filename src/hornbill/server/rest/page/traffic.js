@@ -1,7 +1,7 @@
 // Rate and latency, from the differences between readings of the server's Prometheus metrics.
 "use strict";
 
-const PLOTTED_MS = 120_000;
+const PLOTTED_MS = 60_000;
 const SAMPLE = /^:tensorflow:serving:request_(\w+)\{model_name="((?:\\.|[^"\\])*)",(.*)\} (\S+)$/s;
 
 /** Oldest first. Each has a time, and every model's counts since the server started. */
