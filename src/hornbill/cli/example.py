@@ -29,7 +29,7 @@ _MISCOUNTED = re.compile(r"Key: (.+?), Index: \d+\..* output shape: \[([\d,]+)\]
 _VALUES = {"float": 0.0, "int64": 0, "string": "text"}
 
 _FILL_IN = (
-    'Replace "text" with what the model reads. Send a file, such as a JPEG, as {"b64": "..."}.'
+    'Put in the strings that the model reads. A file, such as a JPEG, goes as {"b64": "..."}.'
 )
 
 

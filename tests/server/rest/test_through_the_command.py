@@ -1,9 +1,9 @@
 """One server, with the demo, a model of several inputs and outputs, and a broken file."""
 
 import json
+import shutil
 import socket
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,63 +12,17 @@ import pytest
 from hornbill import demo
 from tests.server.running import serve
 
-MIXED = """
-import sys
-import tensorflow as tf
-
-@tf.function(input_signature=[
-    tf.TensorSpec([None, 2], tf.float32, "x"),
-    tf.TensorSpec([None], tf.int64, "n"),
-    tf.TensorSpec([None], tf.string, "word"),
-])
-def mixed(x, n, word):
-    return {"half": x / 2, "next": n + 1, "shout": word + "!", "word_bytes": word}
-
-tf.saved_model.save(tf.Module(), sys.argv[1], mixed)
-"""
 DIGITS = "/v1/models/digits:predict"
 PIXELS, DIGIT = demo.sample()
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(tmp_path_factory, kinds_folder):
     models = tmp_path_factory.mktemp("models")
-    subprocess.run([sys.executable, "-c", MIXED, models / "it's mixed" / "7"], check=True)
+    shutil.copytree(kinds_folder, models / "it's mixed" / "7")
     (models / "broken.h5").write_text("not a model")
     with serve(models, "--demo") as server:
         yield server
-
-
-def predict_mixed(server, document):
-    return server.client.post("/v1/models/it's mixed:predict", content=json.dumps(document))
-
-
-def test_several_inputs_and_outputs_in_rows_and_in_columns(server):
-    big = 2**62 + 1
-    rows = [
-        {"x": [1, np.inf], "n": big, "word": "é"},
-        {"x": [3, 4], "n": -1, "word": {"b64": "YQ"}},
-    ]
-    answers = [
-        {"half": [0.5, np.inf], "next": big + 1, "shout": "é!", "word_bytes": {"b64": "w6k="}},
-        {"half": [1.5, 2.0], "next": 0, "shout": "a!", "word_bytes": {"b64": "YQ=="}},
-    ]
-    assert predict_mixed(server, {"instances": rows}).json() == {"predictions": answers}
-
-    def columns(rows):
-        return {name: [row[name] for row in rows] for name in rows[0]}
-
-    assert predict_mixed(server, {"inputs": columns(rows)}).json() == {"outputs": columns(answers)}
-
-
-def test_large_bodies_and_replies_are_exact(server):
-    x = np.random.default_rng(0).normal(size=(10_000, 2)).astype("f4")
-    inputs = {"x": x.tolist(), "n": list(range(len(x))), "word": ["a"] * len(x)}
-    outputs = predict_mixed(server, {"inputs": inputs}).json()["outputs"]
-    np.testing.assert_array_equal(np.array(outputs["half"], "f4"), x / 2)
-    inputs["x"][-1].pop()
-    ragged = predict_mixed(server, {"inputs": inputs})
-    assert ragged.status_code == 400
 
 
 def test_concurrent_callers_get_their_own_answers_and_bad_ones_fail_alone(server):
@@ -141,8 +95,9 @@ def test_an_offer_of_http2_is_ignored_and_the_body_is_read(server, connection):
 
 
 def test_a_broken_model_is_reported_and_left_out(server):
-    assert "Not serving 'broken'" in server.log
-    assert server.client.get("/v1/models/broken").status_code == 404
+    [status] = server.client.get("/v1/models/broken").json()["model_version_status"]
+    assert status["state"] == "END" and status["status"]["error_message"]
+    assert server.client.post("/v1/models/broken:predict", json={"inputs": 1}).status_code == 404
 
 
 def test_the_curl_line_survives_a_name_that_needs_quoting(server):
