@@ -156,6 +156,7 @@ def test_an_ssl_config_file_secures_grpc_alone(certificate, tmp_path):
         assert "secures gRPC alone" in server.log
 
 
+@pytest.mark.slow
 def test_a_server_with_no_model_that_loads_ends_with_the_reason(tmp_path):
     (tmp_path / "broken.h5").write_text("not a model")
     with launch(tmp_path / "broken.h5", "--workers=2") as server:

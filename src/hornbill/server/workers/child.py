@@ -61,10 +61,11 @@ class _Worker:
         total: Metrics = self._link.call("metrics").result()
         return total
 
-    def _adopt(self, edition: int, parcel: bytes) -> None:
+    def _adopt(self, edition: int, parcel: bytes, strict: bool) -> None:
         with self._adopting:
             if edition > self._edition:
-                self._service.catalog, self._edition = self._unpacker.unpack(parcel), edition
+                self._service.catalog = self._unpacker.unpack(parcel, strict)
+                self._edition = edition
 
     def _open(self) -> None:
         self._on_loop(self.front.open())

@@ -5,7 +5,6 @@ import itertools
 import logging
 import pickle
 import weakref
-from typing import Any
 
 from hornbill.errors import HornbillError
 from hornbill.runtime import Model
@@ -53,29 +52,33 @@ class Unpacker:
         self._max_batch_size = max_batch_size
         self._held = weakref.WeakValueDictionary[int, Servable]()
 
-    def unpack(self, parcel: bytes) -> Catalog:
-        """Blocks while new models start."""
+    def unpack(self, parcel: bytes, strict: bool) -> Catalog:
+        """Blocks while new models start. If one cannot, that raises only if `strict`."""
         unwrap = self._unwrap
 
         class Unpickler(pickle.Unpickler):
-            def persistent_load(self, wrapped: Any) -> Servable:
-                return unwrap(*wrapped)
+            def persistent_load(self, wrapped: _Wrapped) -> Servable:
+                return unwrap(wrapped, strict)
 
         catalog: Catalog = Unpickler(io.BytesIO(parcel)).load()
         return catalog
 
-    def _unwrap(self, number: int, pickled: bytes) -> Servable:
+    def _unwrap(self, wrapped: _Wrapped, strict: bool) -> Servable:
+        number, pickled = wrapped
         if held := self._held.get(number):
             return held
         servable: Servable = pickle.loads(pickled)
-        self._held[number] = servable
         weakref.finalize(servable, _model(servable).close)
         try:
             _model(servable).start()
             if self._max_batch_size:
                 engines.bound_batches(_model(servable), self._max_batch_size)
-        except (HornbillError, OSError) as error:  # each request tries again, and fails alone
+        except (HornbillError, OSError) as error:
+            if strict:
+                raise
+            # Each of its requests tries again, and the other models are served meanwhile.
             log.error("A worker could not start %r: %s", servable.name, error)
+        self._held[number] = servable
         return servable
 
 

@@ -88,15 +88,20 @@ class Supervisor:
         self._workers = {slot: self._launch(slot) for slot in self._slots}
 
     def publish(self, catalog: Catalog) -> None:
-        """Returns when every worker serves the catalog or is dead. One thread calls at a time."""
+        """Returns when every worker serves the catalog or is dead. One thread calls at a time.
+
+        Raises if a worker cannot start a new model, which then counts as a failed load.
+        """
         parcel = self._packer.pack(catalog)
         with self._lock:
             self._edition, self._parcel = self._edition + 1, parcel
-            replies = {self._send(worker): worker for worker in self._workers.values()}
-        wait(replies, _START_SECONDS)
-        for reply, worker in replies.items():
-            if not reply.done() or reply.exception():
-                worker.process.kill()
+            replies = {self._send(worker, strict=True): worker for worker in self._workers.values()}
+        done, late = wait(replies, _START_SECONDS)
+        for reply in late:
+            replies[reply].process.kill()
+        for reply in done:
+            with contextlib.suppress(LinkLost):
+                reply.result()
         self._packer.lighten()
 
     def metrics(self) -> Metrics:
@@ -148,8 +153,8 @@ class Supervisor:
         methods: Methods = {"metrics": self.metrics, "reload": lambda config: self.reload(config)}
         return _Worker(self._orders, slot, methods)
 
-    def _send(self, worker: _Worker) -> Future[None]:
-        return worker.link.call("adopt", self._edition, self._parcel)
+    def _send(self, worker: _Worker, strict: bool) -> Future[None]:
+        return worker.link.call("adopt", self._edition, self._parcel, strict)
 
     def _keep(self, slot: int) -> None:
         """Replace the worker in this slot whenever it is lost."""
@@ -167,7 +172,7 @@ class Supervisor:
                     self._workers[slot], dead = self._launch(slot), worker
                     self._of_the_dead = Metrics.total([self._of_the_dead, dead.metrics])
                     worker = self._workers[slot]
-                    adopted = self._send(worker)
+                    adopted = self._send(worker, strict=False)
                 adopted.result(_START_SECONDS)
                 worker.link.call("open").result(_START_SECONDS)
             except (HornbillError, OSError) as error:
