@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,11 @@ from typing import Any
 from hornbill.errors import OptionError
 
 ENGINES = ("onnxruntime", "openvino", "litert", "tensorflow")
+IMAGE_SCALES = ("0..1", "-1..1", "0..255", "caffe", "torch")
+IMAGE_RESIZES = (
+    *("bilinear", "bicubic", "area", "lanczos3", "lanczos5"),
+    *("nearest", "lanczos", "pillow-bilinear", "pillow-bicubic"),
+)
 
 
 def _option(
@@ -53,6 +58,14 @@ def _names(name: str, value: object) -> tuple[str, ...]:
     if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
         raise OptionError(f"{name} must be a name or a list of names; got {value!r:.80}.")
     return tuple(dict.fromkeys(item.removesuffix(":0") for item in names))
+
+
+def _labels(name: str, value: object) -> Path | dict[Any, Any] | tuple[Any, ...]:
+    if isinstance(value, str | os.PathLike):
+        return _path(name, value)
+    if isinstance(value, bytes | set | frozenset) or not isinstance(value, Iterable):
+        raise OptionError(f"{name} must be a path, a list or a dict; got a {type(value).__name__}.")
+    return dict(value) if isinstance(value, Mapping) else tuple(value)
 
 
 def _commas(text: str) -> list[str]:
@@ -108,6 +121,29 @@ class Options:
     )
     tags: tuple[str, ...] | None = _option(
         None, "the tags of the SavedModel's graph to open, with commas between", _commas, _names
+    )
+    # None leaves each of the next five to an exported model's own settings, or else its default.
+    image_scale: str | None = _option(
+        None,
+        f"take pictures, with pixels scaled as in training: {', '.join(IMAGE_SCALES)}",
+        check=_one_of(*IMAGE_SCALES),
+        bundled=False,
+    )
+    image_resize: str | None = _option(
+        None,
+        f"how pictures are resized (the first by default): {', '.join(IMAGE_RESIZES)}",
+        check=_one_of(*IMAGE_RESIZES),
+        bundled=False,
+    )
+    labels: Path | dict[Any, Any] | tuple[Any, ...] | None = _option(
+        None, "a text or JSON file of class names, for pictures", check=_labels, bundled=False
+    )
+    top: int | None = _option(None, "how many labels to answer with (5)", int, _count, False)
+    hooks: Path | None = _option(
+        None, "a .py file with preprocess(row), postprocess(row) or both", str, _path, False
+    )
+    max_pixels: int = _option(
+        2**26, "refuse a picture with more pixels than this (67 million)", int, _count, False
     )
     dropout: bool = _option(False, "keep dropout on, to sample a Keras model", None, _switch)
     explicit_state: bool = _option(

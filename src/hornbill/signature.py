@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from hornbill.errors import InputError
 from hornbill.values import Array, Arrays, check_ids, to_array
 
-__all__ = ["Array", "Arrays", "Shape", "Signature", "TensorSpec"]
+__all__ = ["Array", "Arrays", "Hooked", "Shape", "Signature", "TensorSpec"]
 
 Shape = tuple[int | None, ...]
 
@@ -141,6 +141,17 @@ class Signature:
                 f"Input {name!r} must have {rows} row(s), like {next(iter(self.inputs))!r}; "
                 f"got {count}. Give every input the same number of rows."
             )
+
+
+@dataclass(frozen=True)
+class Hooked(Signature):
+    """A signature with hooks. A side that has one holds any values, and is declared as strings."""
+
+    INPUT: ClassVar[str] = "inputs"
+    OUTPUT: ClassVar[str] = "outputs"
+
+    any_input: bool = False
+    any_output: bool = False
 
 
 def _names_text(names: Any) -> str:

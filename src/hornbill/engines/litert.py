@@ -33,6 +33,15 @@ def start(folder: Path, signature: Signature, threads: int) -> Engine:
     return native.start(_Verified, folder, signature, threads)
 
 
+def quantisations(path: Path, signature: str) -> list[dict[str, tuple[float, int]]]:
+    """The step and zero point of each quantised input, and then of each such output."""
+    entry = Interpreter(path, 1)._entries[signature]
+    return [
+        {name: port["quantization"] for name, port in ports.items() if port["quantization"][0]}
+        for ports in (entry.get_input_details(), entry.get_output_details())
+    ]
+
+
 @contextmanager
 def _without_greeting() -> Iterator[None]:
     """XNNPACK announces itself on the C library's stderr, and has no switch for that."""

@@ -73,6 +73,8 @@ class Instance:
         self.runners: dict[str, Runner] = {}
         self._batchers: dict[tuple[str, asyncio.AbstractEventLoop], Batcher] = {}
         self.threads = Threads(_THREADS)
+        self.step_threads = Threads(_THREADS)
+        """For decoding and hooks, so that slow ones never keep a batch from its engine."""
 
     def runner(self, name: str) -> Runner:
         with self._lock:

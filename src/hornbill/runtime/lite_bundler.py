@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from hornbill.bundle import Bundle, Facts, Manifest
 from hornbill.engines.litert import Reference
@@ -12,7 +11,8 @@ from hornbill.errors import OptionError
 from hornbill.options import Options
 from hornbill.probe import save_probes
 from hornbill.probing import examine
-from hornbill.signature import Arrays, Signature, TensorSpec
+from hornbill.runtime.definitions import signature_def
+from hornbill.signature import Arrays, Signature
 from hornbill.sources import Source
 
 
@@ -40,7 +40,7 @@ class LiteBundler:
                 "a TensorFlow Lite converter",
                 {name: replace(item, binding=True) for name, item in signatures.items()},
                 dict.fromkeys(signatures, facts),
-                {name: _signature_def(item) for name, item in signatures.items()},
+                {name: signature_def(item) for name, item in signatures.items()},
             )
         )
 
@@ -59,23 +59,3 @@ class LiteBundler:
 
     def run(self, name: str, feed: Arrays) -> Arrays:
         return self._reference.run(name, feed)
-
-
-def _signature_def(signature: Signature) -> dict[str, Any]:
-    """What TensorFlow Serving's metadata would say of it."""
-    return {
-        "inputs": {name: _tensor_info(name, spec) for name, spec in signature.inputs.items()},
-        "outputs": {name: _tensor_info(name, spec) for name, spec in signature.outputs.items()},
-        "method_name": "tensorflow/serving/predict",
-        "defaults": {},
-    }
-
-
-def _tensor_info(name: str, spec: TensorSpec) -> dict[str, Any]:
-    kinds = {"float16": "half", "float32": "float", "float64": "double", "object": "string"}
-    sizes = [{"size": str(-1 if size is None else size), "name": ""} for size in spec.shape or ()]
-    return {
-        "name": f"{name}:0",
-        "dtype": f"DT_{kinds.get(spec.dtype.name, spec.dtype.name).upper()}",
-        "tensor_shape": {"dim": sizes, "unknown_rank": False},
-    }

@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -15,15 +15,21 @@ from hornbill.engines import Reference
 from hornbill.errors import HornbillError, InputError, ModelError, OptionError
 from hornbill.forks import PerProcess
 from hornbill.options import Options
+from hornbill.pictures import NO_SCALE, SIGNATURE
 from hornbill.remote import is_url
+from hornbill.runtime.definitions import signature_def
 from hornbill.runtime.downloads import downloaded
 from hornbill.runtime.gradients import Gradients
+from hornbill.runtime.hooks import Hooks
 from hornbill.runtime.instance import Instance, obtain
 from hornbill.runtime.machine import return_freed_memory
 from hornbill.runtime.plan import XLA, Report, make_report
 from hornbill.runtime.recipe import Recipe
 from hornbill.runtime.snapshots import snapshot
-from hornbill.signature import Array, Arrays, Signature
+from hornbill.runtime.wrapper import Wrapper
+from hornbill.runtime.wrappers import wrappers
+from hornbill.settings import Settings
+from hornbill.signature import Array, Arrays, Hooked, Signature
 
 
 class Snapshots(ABC):
@@ -67,6 +73,7 @@ def load(
 
 
 def _open(recipe: Recipe) -> "Model":
+    Settings.of(recipe.options)  # a mistake in the labels is told before a first load
     entry = obtain(recipe)
     try:
         return Model(recipe, entry.folder)
@@ -87,15 +94,31 @@ class Model:
     engine: str
     """The engine of the default signature."""
     report: Report
+    settings: Settings
+    """Its pixel scale, labels and hooks, from the options or else from an exported model."""
     _instance: Callable[[], Instance]
 
     def __init__(self, recipe: Recipe, entry: Path) -> None:
         bundle = Bundle(entry / "bundle")
         self._recipe = recipe
-        self.signatures = bundle.manifest.signatures
-        self._default = _default_signature(self.signatures, recipe.options.signature)
-        self.report = make_report(bundle, entry, recipe.options.engine, self._default)
-        first = self._default or next(iter(self.signatures))
+        self.settings = settings = Settings.of(recipe.options, bundle)
+        self._hooks = Hooks(settings.hooks) if settings.hooks else None
+        own, wanted = bundle.manifest.signatures, recipe.options.signature
+        for_pictures = wanted == SIGNATURE and settings.image_scale
+        self._inner = _default_signature(own, None if for_pictures else wanted)
+        self._default = wanted or self._inner
+        self._wrappers = wrappers(
+            bundle, self._inner, settings, self._hooks, recipe.options.max_pixels
+        )
+        self.signatures = own | {name: item.outer for name, item in self._wrappers.items()}
+        self._bare: dict[str | None, Signature] = {
+            name: item for name, item in own.items() if name not in self._wrappers
+        }
+        if self._default in self._bare:
+            self._bare[None] = self._bare[self._default]
+        report = make_report(bundle, entry, recipe.options.engine, self._inner)
+        self.report = _with_wrappers(report, self._wrappers)
+        first = self._inner or next(iter(own))
         self.engine = self.report.plans[first].engine
         xla = self.report.plans[first].single.variant == XLA
         self._reference = Reference(bundle, recipe.threads, recipe.gpu, xla)
@@ -108,20 +131,33 @@ class Model:
 
         `x` is a dict by input name. With one input it may be that array, or a list of rows; with
         several, a list of arrays in order. Raises InputError, which harms no later call.
+
+        The signature `image` takes pictures: paths, open files, bytes or Pillow images. With the
+        hook `postprocess`, the answer is a list of what it returned.
         """
-        chosen, instance = self.signature(signature), self._instance()
+        chosen, instance = self._bare.get(signature or None), self._instance()
+        if chosen is None:
+            wrapper = self._wrappers[self.signature(signature).name]
+            return _shown(wrapper, wrapper.predict(x, instance.runner(wrapper.inner.name).run))
         feed, rows = chosen.judge(x)
         runner = instance.runners.get(chosen.name) or instance.runner(chosen.name)
         return _unwrap(runner.run(feed, rows))
 
     async def apredict(self, x: object, signature: str | None = None) -> Any:
-        """`predict` without blocking the event loop. Concurrent calls are batched."""
-        chosen, loop = self.signature(signature), asyncio.get_running_loop()
+        """`predict` without blocking the event loop. Concurrent calls are batched.
+
+        It never reads a file, so a string from a stranger is safe to pass.
+        """
+        chosen, loop = self._bare.get(signature or None), asyncio.get_running_loop()
+        if chosen is None:
+            wrapper = self._wrappers[self.signature(signature).name]
+            ready = await self._started(wrapper.inner.name)
+            run = ready.batcher(wrapper.inner.name, loop).submit
+            return _shown(wrapper, await wrapper.apredict(x, run, ready.step_threads))
         feed, rows = chosen.judge(x)
         instance = self._instances.peek()
         if instance is None or chosen.name not in instance.runners:
-            await asyncio.to_thread(lambda: self._instance().runner(chosen.name))
-            instance = self._instance()
+            instance = await self._started(chosen.name)
         return _unwrap(await instance.batcher(chosen.name, loop).submit(feed, rows))
 
     def gradient(
@@ -137,13 +173,15 @@ class Model:
         there is only one. Several float inputs get a dict of gradients. Raises InputError.
         """
         self._instance()  # it holds the cache entry, which the worker reads
-        return self._gradients.compute(self.signature(signature), x, output, index)
+        return self._gradients.compute(self._unwrapped(signature), x, output, index)
 
     def signature(self, name: str | None = None) -> Signature:
         """The signature of this name, or the default one. Raises InputError."""
         try:
             return self.signatures[name or self._default or ""]
         except KeyError:
+            if name == SIGNATURE:
+                raise InputError(NO_SCALE) from None
             came = f"got {name!r:.80}" if name else "it has no default"
             raise InputError(
                 f"This model's signatures are {', '.join(map(repr, self.signatures))}; {came}. "
@@ -153,7 +191,9 @@ class Model:
     def start(self) -> None:
         """Start every signature in this process now, and not at its first call. No state moves."""
         for name in self.signatures:
-            self._instance().runner(name)
+            self._instance().runner(self._unwrapped(name).name)
+        if self._hooks:
+            self._hooks.start()
 
     def close(self) -> None:
         """Give back the model's memory and its worker. Later calls raise ModelError.
@@ -184,8 +224,18 @@ class Model:
         vars(self).update(state)
         self._attach()
 
+    def _unwrapped(self, name: str | None) -> Signature:
+        chosen = self.signature(name)
+        return self._wrappers[chosen.name].inner if chosen.name in self._wrappers else chosen
+
+    async def _started(self, name: str) -> Instance:
+        instance = self._instances.peek()
+        if instance is None or name not in instance.runners:
+            await asyncio.to_thread(lambda: self._instance().runner(name))
+        return self._instance()
+
     def _attach(self) -> None:
-        make = partial(_new_instance, self._recipe, self._default, self._reference)
+        make = partial(_new_instance, self._recipe, self._inner, self._reference)
         self._instances = PerProcess(make)
         self._instance = self._instances.get
 
@@ -200,6 +250,8 @@ def _new_instance(recipe: Recipe, default: str | None, reference: Reference) -> 
 
 
 def _default_signature(signatures: dict[str, Signature], wanted: str | None) -> str | None:
+    if wanted == SIGNATURE and wanted not in signatures:
+        raise OptionError(NO_SCALE)
     if wanted and wanted not in signatures:
         raise OptionError(
             f"This model's signatures are {', '.join(map(repr, signatures))}; got {wanted!r}. "
@@ -208,6 +260,20 @@ def _default_signature(signatures: dict[str, Signature], wanted: str | None) -> 
     if wanted or "serving_default" in signatures:
         return wanted or "serving_default"
     return next(iter(signatures)) if len(signatures) == 1 else None
+
+
+def _with_wrappers(report: Report, wrapped: dict[str, Wrapper]) -> Report:
+    plans, definitions = dict(report.plans), dict(report.signature_defs)
+    for name, wrapper in wrapped.items():
+        plan = report.plans[wrapper.inner.name]
+        plans[name] = replace(plan, notes=[wrapper.note, *plan.notes])
+        definitions[name] = signature_def(wrapper.outer)
+    return replace(report, plans=plans, signature_defs=definitions)
+
+
+def _shown(wrapper: Wrapper, answer: Arrays) -> Any:
+    free = isinstance(wrapper.outer, Hooked) and wrapper.outer.any_output
+    return list(answer[Hooked.OUTPUT]) if free else _unwrap(answer)
 
 
 def _unwrap(answer: Arrays) -> Any:
