@@ -1,6 +1,7 @@
 """A picture's bytes as the pixels that a person sees."""
 
 import io
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -18,7 +19,7 @@ from hornbill.errors import InputError
 from hornbill.pictures.formats import format_of
 
 # Each reads a header only. `Image.open` would also warn by a limit that the whole process shares.
-_READERS = {
+_READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
     "JPEG": JpegImagePlugin.JpegImageFile,
     "PNG": PngImagePlugin.PngImageFile,
     "WEBP": WebPImagePlugin.WebPImageFile,

@@ -24,6 +24,7 @@ from hornbill.runtime.plan import REFERENCE, Trial, save_trials
 from hornbill.runtime.progress import progress
 from hornbill.runtime.race import Run, race, timed
 from hornbill.runtime.recipe import Recipe
+from hornbill.settings import carry
 from hornbill.sources import Kind, Source
 from hornbill.worker import Worker, WorkerLost
 
@@ -78,6 +79,7 @@ class Builder:
                 _require(gpu, source)
             with Worker(target, bundle.folder, threads) as bundler:
                 self._write_bundle(bundler, source, bundle)
+                carry(Bundle(source.path), bundle)
                 shutil.rmtree(entry / "unpacked", ignore_errors=True)
                 self._say("timing the reference")
                 names = list(bundle.manifest.signatures)
