@@ -1,0 +1,1 @@
+"""Faults that give wrong answers and no error: `hornbill check`'s machinery."""

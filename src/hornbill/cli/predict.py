@@ -1,0 +1,111 @@
+"""Answer pictures, arrays or tables, to the terminal or to CSV, JSON Lines or .npy."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hornbill.cli import flags, reading
+from hornbill.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from hornbill.batch.items import Item, Source
+    from hornbill.runtime import Model
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model's file or folder")
+    parser.add_argument(
+        "sources",
+        type=Path,
+        nargs="+",
+        metavar="INPUT",
+        help="a picture, a folder of them, or a .npy, .npz, .csv, .jsonl or .parquet file",
+    )
+    parser.add_argument("-o", "--out", type=Path, help="a .csv, .jsonl or .npy file to write")
+    reading.add_reading_flags(parser)
+    flags.add_load_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from hornbill.batch import outputs
+    from hornbill.batch.inputs import open_sources
+    from hornbill.runtime import load
+    from hornbill.server.folders import locate
+
+    options = flags.load_options(args)
+    if args.out:
+        named = [Path(options[key]) for key in ("weights", "labels") if key in options]
+        outputs.check_destination(args.out, [args.model, *args.sources, *named])
+    with reading.harmless_messages(), load(locate(args.model).path, **options) as model:
+        sources = open_sources(args.sources, model, reading.reading_of(args))
+        heading = outputs.Heading.of(sources, model.signature(sources[0].signature))
+        # A table that scrolls by is its own progress bar.
+        with _bar(shown=bool(args.out) or not sys.stdout.isatty()) as bar:
+            job = _Job(model, sources, bar)
+            if args.out:
+                outputs.write(args.out, heading, job)
+            else:
+                from hornbill.batch.terminal import table_lines
+
+                _print(table_lines(heading, job))
+        if job.failed:
+            raise InputError(f"{job.failed} of {job.done} rows failed; the others were answered.")
+        if args.out:
+            print(f"Wrote {job.done} rows to {str(args.out)!r}.", file=sys.stderr)
+
+
+class _Job:
+    """The answered items in order. It counts them, and reports each failure as it passes."""
+
+    def __init__(self, model: "Model", sources: list["Source"], bar: "Progress") -> None:
+        self._model, self._sources, self._bar = model, sources, bar
+        self.done = self.failed = 0
+
+    def __iter__(self) -> Iterator["Item"]:
+        from hornbill.batch.answers import answer, batches
+        from hornbill.batch.inputs import items_of
+        from hornbill.batch.terminal import printable
+
+        task = self._bar.add_task("", total=sum(source.count for source in self._sources))
+        items = (item for source in self._sources for item in items_of(source))
+        signature = self._model.signature(self._sources[0].signature)
+        for batch in batches(items):
+            for item in answer(self._model.predict, signature, batch):
+                if item.problem:
+                    self.failed += 1
+                    print(printable(f"{item.place}: {item.problem}"), file=sys.stderr)
+                self.done += 1
+                yield item
+            self._bar.update(task, completed=self.done)
+        if not self.done:
+            raise InputError("Expected at least one row; the input has none.")
+
+
+def _bar(shown: bool) -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    return Progress(
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not (shown and console.is_terminal),
+    )
+
+
+def _print(lines: Iterator[str]) -> None:
+    try:
+        for line in lines:
+            print(line)
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` has all it wants; Python must not flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

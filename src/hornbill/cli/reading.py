@@ -1,0 +1,77 @@
+"""What `predict` and `check` share: the flags for reading tables, and safe words about them."""
+
+import argparse
+import codecs
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hornbill.batch.items import Reading
+from hornbill.errors import InputError
+
+
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading tables")
+    group.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="id columns: copied to the output, and not fed to the model",
+    )
+    group.add_argument(
+        "--columns",
+        action="append",
+        default=[],
+        metavar="[INPUT=]A,B",
+        help="the columns to feed, in order; A..D is a run of them. Repeat it for each input",
+    )
+    group.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether a CSV has a header"
+    )
+    group.add_argument("--delimiter", type=_delimiter, help="a CSV's delimiter, or tab")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a CSV's . or ,")
+    group.add_argument(
+        "--encoding", type=_encoding, default="utf-8", help="of text files, such as utf-16 (utf-8)"
+    )
+
+
+def reading_of(args: argparse.Namespace) -> Reading:
+    return Reading(
+        args.keep, args.columns, args.header, args.delimiter, args.decimal, args.encoding
+    )
+
+
+@contextmanager
+def harmless_messages() -> Iterator[None]:
+    """Escape control characters in the log and in refusals, which quote files and their names."""
+    from hornbill.batch.terminal import printable
+
+    def escape(record: logging.LogRecord) -> bool:
+        record.msg, record.args = printable(record.getMessage()), ()
+        return True
+
+    log = logging.getLogger("hornbill")
+    log.addFilter(escape)
+    try:
+        yield
+    except InputError as error:
+        raise InputError(printable(str(error))) from None
+    finally:
+        log.removeFilter(escape)
+
+
+def _delimiter(text: str) -> str:
+    if text in ("tab", r"\t"):
+        return "\t"
+    if len(text) != 1 or not text.isascii() or text in '"\r\n':
+        raise argparse.ArgumentTypeError(f"expected one character, or tab; got {text!r}")
+    return text
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"expected a name such as utf-16; got {text!r}") from None
+    return "utf-8-sig" if codecs.lookup(text).name == "utf-8" else text
