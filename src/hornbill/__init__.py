@@ -25,6 +25,7 @@ from hornbill.errors import (
 
 if TYPE_CHECKING:
     from hornbill.client import Client
+    from hornbill.exporting import export
     from hornbill.live import Live
     from hornbill.runtime import Model, load
     from hornbill.server import asgi
@@ -47,6 +48,7 @@ __all__ = [
     "TensorSpec",
     "UnavailableError",
     "asgi",
+    "export",
     "load",
 ]
 
@@ -56,6 +58,7 @@ _HOMES = {
     "Live": "live",
     "Model": "runtime",
     "load": "runtime",
+    "export": "exporting",
     "asgi": "server",
     "Signature": "signature",
     "TensorSpec": "signature",

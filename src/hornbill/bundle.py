@@ -6,11 +6,14 @@ assets.extra/hornbill/layers.json     for a Keras source: where each layer's ten
 assets.extra/hornbill/N.probes.npz    for the Nth signature, unless it has state or takes text
 assets.extra/hornbill/N.onnx          for the Nth signature, if it converts
 
+Exports are bundles, and every later release must open them: docs/export.md fixes the format.
+
 A `.tflite` source has no SavedModel and no ONNX graphs: `model.tflite` stands in for both.
 """
 
+import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -45,6 +48,10 @@ class Manifest:
     facts: dict[str, Facts]
     signature_defs: dict[str, Any]
     """The SavedModel's own SignatureDefs, in protobuf's JSON form."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """Signatures that are another one under a second name, and share its files."""
+    files: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """In an export: the `fingerprint` of each of its other files, by relative path."""
 
 
 class Bundle:
@@ -53,12 +60,15 @@ class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.extra = folder / "assets.extra" / "hornbill"
+        self.manifest_path = self.extra / "manifest.json"
+        self.unchecked_path = self.extra / "unchecked"
+        """Exists in the cache's copy of a stranger's export, whose graph nobody has judged."""
         self.layers_path = self.extra / "layers.json"
         self.tflite = folder / "model.tflite"
 
     @cached_property
     def manifest(self) -> Manifest:
-        data = json.loads((self.extra / "manifest.json").read_bytes())
+        data = json.loads(self.manifest_path.read_bytes())
         if (version := data.pop("format_version")) > FORMAT_VERSION:
             raise ModelError(
                 f"This Hornbill reads bundles up to format {FORMAT_VERSION}; {self.folder} has "
@@ -66,6 +76,7 @@ class Bundle:
             )
         data["signatures"] = {name: _signature(item) for name, item in data["signatures"].items()}
         data["facts"] = {name: Facts(**item) for name, item in data["facts"].items()}
+        data["files"] = {name: tuple(item) for name, item in data["files"].items()}
         return Manifest(**data)
 
     @property
@@ -75,12 +86,13 @@ class Bundle:
     def write_manifest(self, manifest: Manifest) -> None:
         data = {"format_version": FORMAT_VERSION, **asdict(manifest)}
         self.extra.mkdir(parents=True, exist_ok=True)
-        (self.extra / "manifest.json").write_text(json.dumps(data, indent=1, default=_plain))
+        self.manifest_path.write_text(json.dumps(data, indent=1, default=_plain))
         self.manifest = manifest
 
     def number(self, signature: str) -> int:
         """Signatures go by number in file names, since their own names may hold slashes."""
-        return list(self.manifest.signatures).index(signature)
+        manifest = self.manifest
+        return list(manifest.signatures).index(manifest.aliases.get(signature, signature))
 
     def graph_path(self, signature: str) -> Path:
         """What the fast engines run."""
@@ -92,6 +104,12 @@ class Bundle:
     def probes(self, signature: str, most: int | None = None) -> list[Probe]:
         path = self.probes_path(signature)
         return load_probes(path, most) if path.exists() else []
+
+
+def fingerprint(file: Path) -> tuple[int, str]:
+    """A file's size and SHA-256."""
+    with file.open("rb") as stream:
+        return file.stat().st_size, hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _plain(value: np.dtype[Any] | range) -> object:

@@ -4,6 +4,7 @@ HornbillError
 ├── InputError     the request is wrong; the model is unharmed
 ├── OptionError    an option of `load` is wrong
 ├── ModelError     the file cannot be opened as asked, or the model was closed
+│   └── NoTensorFlowError
 ├── EngineError    an engine or its process failed; the request may be fine
 └── RemoteError    a server failed a `Client`'s call, for a reason other than the input
     ├── NotFoundError, AccessError
@@ -27,6 +28,10 @@ class OptionError(HornbillError, ValueError):
 
 class ModelError(HornbillError):
     """The model cannot be opened, or is no longer open."""
+
+
+class NoTensorFlowError(ModelError):
+    """This needs TensorFlow, which is not installed."""
 
 
 class EngineError(HornbillError):

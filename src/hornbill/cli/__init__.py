@@ -10,10 +10,16 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from hornbill.cli import check, flags, inspect, predict, serve
+from hornbill.cli import check, export, flags, inspect, predict, serve
 from hornbill.errors import HornbillError
 
-_COMMANDS = {"serve": serve, "predict": predict, "check": check, "inspect": inspect}
+_COMMANDS = {
+    "serve": serve,
+    "predict": predict,
+    "export": export,
+    "check": check,
+    "inspect": inspect,
+}
 _INTERRUPTED = 130
 
 

@@ -1,6 +1,7 @@
 """The reference, which can run anything: TensorFlow, or LiteRT for `.tflite`, in a worker."""
 
 from hornbill.bundle import Bundle
+from hornbill.errors import InputError, NoTensorFlowError
 from hornbill.gpu import Gpu
 from hornbill.signature import Arrays
 from hornbill.worker import Worker, WorkerLost
@@ -33,6 +34,11 @@ class Reference:
             return dict(self._worker.call("run", signature, feed))
         except WorkerLost:  # never raised for a model with state
             return dict(self._worker.call("run", signature, feed))
+        except NoTensorFlowError:
+            raise InputError(
+                "Only TensorFlow could answer this input, and it is not installed. Look for NaN, "
+                "infinity, an index out of range or an undeclared shape, or install TensorFlow."
+            ) from None
 
     def close(self) -> None:
         self._worker.close()

@@ -14,11 +14,12 @@ from threading import Thread
 
 from hornbill.archives import unpacked
 from hornbill.bundle import Bundle
-from hornbill.errors import EngineError, ModelError, OptionError
+from hornbill.errors import EngineError, ModelError, NoTensorFlowError, OptionError
 from hornbill.gpu import Gpu
 from hornbill.options import Options
 from hornbill.rows import fixed_rows, in_chunks
 from hornbill.runtime import cache
+from hornbill.runtime.adoption import adopt
 from hornbill.runtime.gpu_race import race_tensorflow
 from hornbill.runtime.plan import REFERENCE, Trial, save_trials
 from hornbill.runtime.progress import progress
@@ -34,6 +35,7 @@ _CONVERT_SECONDS, _CONVERT_BYTES_PER_SECOND = 120, 200_000
 # Who makes the bundle, and which engines race for it.
 _TENSORFLOW = "hornbill.tf.bundler:Bundler", ("onnxruntime", "openvino")
 _LITE = "hornbill.runtime.lite_bundler:LiteBundler", ("litert",)
+_REFERENCE = "hornbill.tf.reference:Reference"
 
 
 def fill(recipe: Recipe) -> None:
@@ -77,13 +79,24 @@ class Builder:
             target, engines = _LITE if source.kind is Kind.TFLITE else _TENSORFLOW
             if gpu := self._recipe.gpu:
                 _require(gpu, source)
-            with Worker(target, bundle.folder, threads) as bundler:
-                self._write_bundle(bundler, source, bundle)
-                carry(Bundle(source.path), bundle)
+            exported = adopt(source, self._recipe.options, bundle)
+            with Worker(_REFERENCE if exported else target, bundle.folder, threads) as bundler:
+                if exported:
+                    self._recipe.check_unchanged()
+                else:
+                    self._write_bundle(bundler, source, bundle)
+                    # An export's settings describe the model that it was, and may not fit this.
+                    if not Bundle(source.path).manifest_path.exists():
+                        carry(Bundle(source.path), bundle)
                 shutil.rmtree(entry / "unpacked", ignore_errors=True)
                 self._say("timing the reference")
-                names = list(bundle.manifest.signatures)
-                last = {name: [_reference_trial(bundler, bundle, name)] for name in names}
+                signatures, aliases = bundle.manifest.signatures, bundle.manifest.aliases
+                names = [name for name in signatures if name not in aliases]
+                last = {name: [Trial("tensorflow", REFERENCE)] for name in names}
+                with suppress(NoTensorFlowError):
+                    if exported:
+                        bundler.call("ready", timeout=_STEP_SECONDS)
+                    last = {name: [_reference_trial(bundler, bundle, name)] for name in names}
             trials: dict[str, list[Trial]] = {name: [] for name in names}
             for engine in engines:
                 self._say(f"verifying and timing {engine}")
@@ -93,7 +106,8 @@ class Builder:
             if gpu:
                 self._say("verifying and timing TensorFlow and XLA on the GPU")
                 last = race_tensorflow(bundle, threads, gpu)
-            save_trials(entry, {name: trials[name] + last[name] for name in names})
+            every = {name: trials[name] + last[name] for name in names}
+            save_trials(entry, {name: every[aliases.get(name, name)] for name in signatures})
 
     def _write_bundle(self, bundler: Worker, source: Source, bundle: Bundle) -> None:
         self._say("reading it")

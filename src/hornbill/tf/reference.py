@@ -10,10 +10,11 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
+from hornbill.bundle import Bundle
 from hornbill.errors import EngineError, InputError, ModelError
 from hornbill.gpu import Gpu
 from hornbill.signature import Array, Arrays
-from hornbill.tf import meta_graph, registry
+from hornbill.tf import meta_graph, registry, safety
 from hornbill.tf.devices import Devices, session_config
 from hornbill.tf.graph import in_full
 
@@ -36,6 +37,8 @@ class Reference:
     ) -> None:
         if gpu:
             Devices(gpu).require()
+        if Bundle(folder).unchecked_path.exists():
+            safety.check(folder)
         self.meta_graph = meta_graph.read(folder)
         registry.require(self.meta_graph.graph_def)
         self.session = tf1.Session(graph=tf.Graph(), config=session_config(threads, gpu, xla))

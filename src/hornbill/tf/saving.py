@@ -1,7 +1,9 @@
 """Writing a Keras model, of either generation, as a SavedModel with one signature."""
 
 import json
-from collections.abc import Callable
+import keyword
+import re
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -155,16 +157,27 @@ def _specs(tensors: dict[str, Any]) -> dict[str, Any]:
 
 
 def _concrete(serve: Callable[..., Any], specs: dict[str, Any]) -> Any:
-    # Keras's names need not be Python identifiers, so the trace uses stand-ins.
-    stand_ins = [
-        tf.TensorSpec.from_spec(spec, f"input_{number}")
-        for number, spec in enumerate(specs.values())
-    ]
+    inputs = [tf.TensorSpec.from_spec(specs[name], word) for name, word in _keywords(specs).items()]
     try:
-        return tf.function(serve, autograph=False).get_concrete_function(*stand_ins)
+        return tf.function(serve, autograph=False).get_concrete_function(*inputs)
     except tf.errors.OperatorNotAllowedInGraphError:
         # A layer branches or loops on a tensor in Python. AutoGraph is too slow to use unasked.
-        return tf.function(serve).get_concrete_function(*stand_ins)
+        return tf.function(serve).get_concrete_function(*inputs)
+
+
+def _keywords(names: Iterable[str]) -> dict[str, str]:
+    """Keras's names need not be identifiers. These are what TensorFlow makes of them in a call.
+
+    A name that cannot be a keyword even so, or that would be another's, gets underscores.
+    """
+    words: dict[str, str] = {}
+    for name in names:
+        word = re.sub(r"[^A-Za-z0-9]", "_", name)
+        word = word if word[:1].isalpha() else f"arg_{word}"
+        while word.lower() in ("self", *map(str.lower, words.values())) or keyword.iskeyword(word):
+            word += "_"
+        words[name] = word
+    return words
 
 
 def _plain(tensors: dict[str, Any]) -> dict[str, Any]:
@@ -173,10 +186,10 @@ def _plain(tensors: dict[str, Any]) -> dict[str, Any]:
 
 
 def _amend(folder: Path, input_names: list[str], options: Options) -> None:
-    """Puts the real names in place of the stand-ins, and takes seeds out of dropout."""
+    """Puts the real names in place of their keywords, and takes seeds out of dropout."""
     saved = SavedModel.FromString((folder / "saved_model.pb").read_bytes())
     inputs = saved.meta_graphs[0].signature_def["serving_default"].inputs
-    infos = [inputs[f"input_{number}"].SerializeToString() for number in range(len(input_names))]
+    infos = [inputs[word].SerializeToString() for word in _keywords(input_names).values()]
     inputs.clear()
     for name, info in zip(input_names, infos, strict=True):
         inputs[name].ParseFromString(info)

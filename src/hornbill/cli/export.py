@@ -1,0 +1,53 @@
+"""Write a model's next version for TF Serving, Hornbill or Android, once it is verified."""
+
+import argparse
+
+from hornbill.cli import flags
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model's file, folder or URL")
+    parser.add_argument("dest", metavar="DEST", help="the folder of versions, or a .tflite file")
+    parser.add_argument("--format", choices=["savedmodel", "tflite"], default="savedmodel")
+    parser.add_argument(
+        "--rename",
+        metavar="OLD=NEW",
+        type=_pair,
+        action="append",
+        default=[],
+        help="a new name for an input or output; may be repeated",
+    )
+    parser.add_argument(
+        "--signature-names",
+        metavar="NAMES",
+        type=lambda text: text.split(","),
+        action="extend",
+        default=[],
+        help="further names for the default signature, such as predict, with commas between",
+    )
+    parser.add_argument(
+        "--for-tensorflow", metavar="X.Y", help="refuse what this release of TensorFlow lacks"
+    )
+    flags.add_load_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from hornbill.exporting import export
+
+    version = export(
+        args.model,
+        args.dest,
+        format=args.format,
+        rename=dict(args.rename),
+        signature_names=args.signature_names,
+        for_tensorflow=args.for_tensorflow,
+        **flags.load_options(args),
+    )
+    print(version)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    old, _, new = text.rpartition("=")
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"expected OLD=NEW; got {text!r}")
+    return old, new

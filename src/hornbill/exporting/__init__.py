@@ -1,0 +1,86 @@
+"""`hornbill.export`. A module of that name would take the function's place once imported."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from hornbill.bundle import Bundle
+from hornbill.errors import ModelError, OptionError
+from hornbill.exporting import lite, names, saved_model, versions
+from hornbill.options import Options
+from hornbill.runtime import Model, load
+from hornbill.runtime.instance import obtain
+from hornbill.settings import Settings
+
+__all__ = ["export"]
+
+
+def export(
+    source: str | os.PathLike[str] | object,
+    dest: str | os.PathLike[str],
+    *,
+    format: str = "savedmodel",
+    rename: Mapping[str, str] | None = None,
+    signature_names: str | Sequence[str] = (),
+    for_tensorflow: str | None = None,
+    **options: Any,
+) -> Path:
+    """Write the next version folder in `dest`, once it has been seen to answer as `source` does.
+
+        hornbill.export("model.h5", "models/pets", image_scale="0..1", labels="labels.txt")
+
+    `source` and `options` are as for `load`, or `source` is a Model. `rename` maps names of inputs
+    and outputs to new ones. `signature_names` are further names for the default signature.
+    `for_tensorflow`, such as "2.8", refuses what that release lacks. With `format="tflite"`, `dest`
+    may also be the file to write. Raises ModelError, OptionError or OSError, and then adds nothing.
+    """
+    aliases = [signature_names] if isinstance(signature_names, str) else list(signature_names)
+    _check(format, aliases, for_tensorflow)
+    target = versions.destination(dest, may_be_file=format == "tflite")
+    with ExitStack() as held:
+        if isinstance(source, Model):
+            model, settings = source, _overridden(source.settings, options)
+        else:
+            model = held.enter_context(load(source, **options))
+            settings = model.settings
+        entry = obtain(model._recipe)
+        held.callback(entry.release)
+        bundle = Bundle(entry.folder / "bundle")
+        layout = names.lay_out(bundle, model._inner, dict(rename or {}), aliases, settings)
+        if bundle.is_lite and (format != "tflite" or rename):
+            raise ModelError(
+                'A .tflite file can be exported only as it is, with format="tflite". '
+                "Export the model that it was converted from."
+            )
+        draft = held.enter_context(versions.Draft(target))
+        if format == "tflite":
+            lite.write(bundle, layout, settings, draft.folder)
+        else:
+            saved_model.write(bundle, replace(layout, release=for_tensorflow), settings, draft.folder)
+        return draft.publish()
+
+
+def _check(format: str, aliases: list[str], release: str | None) -> None:
+    if format not in ("savedmodel", "tflite"):
+        raise OptionError(f"format must be savedmodel or tflite; got {format!r:.80}.")
+    if not isinstance(release, str | None):
+        raise OptionError(f'for_tensorflow must be text such as "2.10"; got {release!r:.80}.')
+    if format == "tflite" and (aliases or release):
+        raise OptionError(
+            "signature_names and for_tensorflow are for a SavedModel; got format tflite. "
+            "Leave them out."
+        )
+
+
+def _overridden(settings: Settings, options: dict[str, Any]) -> Settings:
+    known = [field.name for field in fields(Settings)]
+    if others := options.keys() - known:
+        raise OptionError(
+            f"A loaded model can be exported with other {', '.join(known)}; got {min(others)!r}. "
+            "Give that to load, or export the model's file."
+        )
+    given = Settings.of(Options(**options))
+    return replace(settings, **{k: getattr(given, k) for k in options if options[k] is not None})

@@ -1,0 +1,78 @@
+"""Filling a draft with a `.tflite` file that LiteRT has been seen to answer rightly."""
+
+import logging
+import shutil
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hornbill.bundle import Bundle
+from hornbill.errors import InputError, ModelError, OptionError
+from hornbill.export_layout import DEFAULT, Layout
+from hornbill.exporting import evidence
+from hornbill.probe import Probe
+from hornbill.rows import in_chunks
+from hornbill.runtime.machine import usable_cores
+from hornbill.settings import Settings
+from hornbill.worker import Worker
+
+_log = logging.getLogger(__name__)
+
+
+def write(source: Bundle, layout: Layout, settings: Settings, folder: Path) -> None:
+    if source.is_lite:
+        shutil.copyfile(source.tflite, Bundle(folder).tflite)
+    else:
+        _convert(source, layout, Bundle(folder))
+    if settings.labels:
+        (folder / "labels.txt").write_text("\n".join([*settings.labels, ""]), "utf-8")
+    if replace(settings, labels=None) != Settings():
+        _log.warning("A .tflite file has no picture steps or hooks. The app must do that work.")
+
+
+def _convert(source: Bundle, layout: Layout, target: Bundle) -> None:
+    if (name := layout.origins.get(DEFAULT)) is None:
+        raise OptionError(
+            "A .tflite export holds one signature, and this model has no default. Name one of "
+            f"{', '.join(map(repr, source.manifest.signatures))} with the option signature."
+        )
+    facts = source.manifest.facts[name]
+    if facts.stateful:
+        raise ModelError(
+            "A .tflite export needs a model that only computes; this one changes its variables as "
+            "it runs. Export a SavedModel."
+        )
+    with Worker("hornbill.tf.export.writer:Writer", source.folder, usable_cores()) as writer:
+        found = evidence.probes(source, name, partial(writer.call, "run", name), facts.random)
+        probes = list(map(layout.probe, found))
+        if not probes:
+            raise ModelError(
+                "A .tflite export must be compared with its source, and this model takes no "
+                "made-up input. Export a SavedModel."
+            )
+
+        def attempt(one_row: bool) -> None:
+            target.tflite.write_bytes(writer.call("to_lite", name, layout.rename, one_row))
+            _verify(target, probes, one_row)
+
+        try:
+            attempt(one_row=False)
+        except ModelError:
+            if not source.manifest.signatures[name].rowwise:
+                raise
+            attempt(one_row=True)
+            _log.info("The .tflite file takes one row at a time.")
+
+
+def _verify(target: Bundle, probes: list[Probe], one_row: bool) -> None:
+    with Worker("hornbill.engines.litert:Reference", target.folder, usable_cores()) as litert:
+        run: evidence.Run = partial(litert.call, "run", DEFAULT)
+        if one_row:
+            run = partial(in_chunks, run, step=1, exact=True)
+        try:
+            evidence.require(probes, run, "LiteRT")
+        except InputError as error:
+            raise ModelError(
+                f"LiteRT should take what the source takes, and does not. {error} Nothing was "
+                "published. Give the model's inputs fixed sizes, or export a SavedModel."
+            ) from None

@@ -1,0 +1,178 @@
+"""Filling a draft with a bundle: the SavedModel, proven in a fresh process, and Hornbill's files."""
+
+import json
+import logging
+import shutil
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from hornbill.bundle import Bundle, Manifest, fingerprint
+from hornbill.errors import InputError
+from hornbill.export_layout import DEFAULT, Layout
+from hornbill.exporting import evidence, warmup
+from hornbill.pictures import RESIZES, SIGNATURE, Ranking, Steps
+from hornbill.probe import Probe
+from hornbill.runtime.machine import usable_cores
+from hornbill.settings import Settings
+from hornbill.signature import Arrays
+from hornbill.worker import Worker
+
+_log = logging.getLogger(__name__)
+
+
+def write(source: Bundle, layout: Layout, settings: Settings, folder: Path) -> None:
+    target, threads = Bundle(folder), usable_cores()
+    target.write_manifest(_manifest(source.manifest, layout))
+    layout = _with_pictures(layout, target, settings)
+    with Worker("hornbill.tf.export.writer:Writer", source.folder, threads) as writer:
+        if not writer.call("write", layout, folder):
+            _log.warning("Its checkpoint is restored in a way of its own, so it was copied whole.")
+        expected = _expected(writer, source, target, layout)
+    with Worker("hornbill.tf.export.writer:Reader", folder, threads) as reader:
+        _verify(reader, expected)
+        _add_graphs(reader, source, target, layout)
+        definitions = reader.call("definitions")
+    if layout.steps:
+        del definitions[SIGNATURE]
+    _add_layers(source, target, layout)
+    _add_extras(source, target, layout, expected, settings)
+    names = settings.write(target)
+    if settings.hooks:
+        _log.warning(
+            "TF Serving runs no hooks: it takes and gives the model's own tensors. Hornbill runs "
+            "them (%s) if the export is loaded with --trust.",
+            ", ".join(names),
+        )
+    # Warm-up records and the like are the user's to change.
+    parts = [folder / "variables", folder / "assets", target.extra]
+    files = [folder / "saved_model.pb", *(file for part in parts for file in part.rglob("*"))]
+    prints = {
+        file.relative_to(folder).as_posix(): fingerprint(file)
+        for file in sorted(files)
+        if file.is_file() and file != target.manifest_path
+    }
+    target.write_manifest(replace(target.manifest, signature_defs=definitions, files=prints))
+
+
+def _manifest(old: Manifest, layout: Layout) -> Manifest:
+    origins = {name: origin for name, origin in layout.origins.items() if origin in old.signatures}
+    firsts = {origin: name for name, origin in reversed(origins.items())}
+    return Manifest(
+        old.format,
+        old.written_by,
+        {name: layout.signature(name, old.signatures[origin]) for name, origin in origins.items()},
+        {name: old.facts[origin] for name, origin in origins.items()},
+        {},
+        {name: firsts[origin] for name, origin in origins.items() if firsts[origin] != name},
+    )
+
+
+def _with_pictures(layout: Layout, target: Bundle, settings: Settings) -> Layout:
+    if not (settings.labels or settings.image_scale):
+        return layout
+    inner = target.manifest.signatures[DEFAULT]
+    ranking = Ranking.of(inner, settings.labels, settings.top) if settings.labels else None
+    if not settings.image_scale:
+        return layout
+    steps = Steps.of(inner, settings.image_scale, settings.image_resize)
+    if not (RESIZES[steps.resize].tensorflow or steps.resize == "nearest"):
+        _log.warning(
+            "TensorFlow cannot resize as %s does, so only Hornbill has this export's image "
+            "signature. For TF Serving, choose another --image-resize.",
+            steps.resize,
+        )
+        return layout
+    _log.info("In TF Serving, the image signature takes JPEG and PNG, and ignores EXIF rotation.")
+    return replace(layout, steps=steps, ranking=ranking)
+
+
+def _expected(
+    writer: Worker, source: Bundle, target: Bundle, layout: Layout
+) -> dict[str, list[Probe]]:
+    """In the order in which they must be run, since a model may have state."""
+    facts = target.manifest.facts
+    # Probing could not look for randomness in a model with state.
+    draws = any(item.stateful for item in facts.values()) and writer.call("draws_random_numbers")
+    expected = {}
+    for name in target.manifest.signatures:
+        origin = layout.origins[name]
+        run = partial(writer.call, "run", origin)
+        found = evidence.probes(source, origin, run, draws or facts[name].random)
+        expected[name] = list(map(layout.probe, found))
+    if layout.steps:
+        origin = layout.origins[DEFAULT]
+        old_names = {layout.renamed(name): name for name in source.manifest.signatures[origin].inputs}
+
+        def answer(feed: Arrays) -> Arrays:
+            return layout.keyed(writer.call("run", origin, {old_names[k]: feed[k] for k in feed}))
+
+        inner, random = target.manifest.signatures[DEFAULT], draws or facts[DEFAULT].random
+        found = evidence.picture_probes(inner, layout.steps, layout.ranking, answer, random)
+        expected[SIGNATURE] = found
+    return expected
+
+
+def _verify(reader: Worker, expected: dict[str, list[Probe]]) -> None:
+    for name, probes in expected.items():
+        evidence.require(probes, partial(reader.call, "run", name), f"signature {name!r}")
+        if not probes:
+            _log.warning("Signature %r takes no made-up input, so it could not be compared.", name)
+    try:
+        for name, probes in expected.items():
+            what = f"signature {name!r} under tf.saved_model.load"
+            evidence.require(probes, partial(reader.call, "call", name), what)
+    except InputError as error:
+        _log.warning("Sessions and TF Serving run it, but tf.saved_model.load says: %s.", error)
+
+
+def _add_graphs(reader: Worker, source: Bundle, target: Bundle, layout: Layout) -> None:
+    """The probes and ONNX graphs. They name the inputs and outputs, so renaming makes new ones."""
+    manifest = target.manifest
+    for name in manifest.signatures:
+        origin = layout.origins[name]
+        if first := manifest.aliases.get(name):
+            manifest.signatures[name] = replace(manifest.signatures[first], name=name)
+            manifest.facts[name] = manifest.facts[first]
+        elif layout.rename:
+            convert = not manifest.facts[name].unconverted
+            manifest.signatures[name], facts = reader.call("study", name, convert)
+            if convert:
+                manifest.facts[name] = facts
+            else:
+                manifest.signatures[name] = layout.signature(name, source.manifest.signatures[origin])
+        else:
+            for path in (Bundle.graph_path, Bundle.probes_path):
+                if path(source, origin).exists():
+                    shutil.copyfile(path(source, origin), path(target, name))
+
+
+def _add_layers(source: Bundle, target: Bundle, layout: Layout) -> None:
+    if source.layers_path.exists():
+        layers = json.loads(source.layers_path.read_bytes())
+        renamed = {new: layers[old] for old, new in layout.rename.items() if old in layers}
+        target.layers_path.write_text(json.dumps(layers | renamed))
+
+
+def _add_extras(
+    source: Bundle,
+    target: Bundle,
+    layout: Layout,
+    expected: dict[str, list[Probe]],
+    settings: Settings,
+) -> None:
+    """The source's own `assets.extra`, and warm-up records unless it has some that still fit."""
+    for file in source.extra.parent.rglob("*"):
+        if file.is_file() and not file.is_relative_to(source.extra):
+            copy = target.folder / file.relative_to(source.folder)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+    records = target.folder / warmup.RECORDS
+    moved = any(layout.origins.get(name) != name for name in source.manifest.signatures)
+    if layout.rename or moved or settings != Settings():
+        records.unlink(missing_ok=True)
+    # A warm-up would move a model's state, and Hornbill would hand its tensors to the hooks.
+    unfit = settings.hooks or any(facts.stateful for facts in target.manifest.facts.values())
+    feeds = {name: probes[0].feed for name, probes in expected.items() if probes}
+    if feeds and not (unfit or records.exists()):
+        warmup.write(target.folder, feeds)

@@ -1,0 +1,114 @@
+"""Taking an export into the cache as it is. It needs no TensorFlow, and trusts none of the files."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import Any, NoReturn
+
+from hornbill.bundle import Bundle, fingerprint
+from hornbill.errors import ModelError
+from hornbill.options import Options
+from hornbill.sources import Kind, Source
+
+_GRAPH = "saved_model.pb"
+# Runtimes' own operations can load files, and Hornbill's conversion writes none of them.
+_STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def adopt(source: Source, options: Options, bundle: Bundle) -> bool:
+    """Copy `source` into `bundle`, if it is an export that still is what its manifest describes.
+
+    False means that it is to be read as any other model. Raises ModelError for a part of an export.
+    """
+    export = Bundle(source.path)
+    chosen = options.inputs or options.outputs or options.weights
+    if source.kind is not Kind.GRAPH or chosen or options.tags not in (None, ("serve",)):
+        return False
+    # Probes or ONNX graphs without a manifest are a part of an export.
+    is_export = export.manifest_path.exists() or any(export.extra.glob("[0-9]*"))
+    if not (is_export and _is_unchanged(export)):
+        return False
+    files = [source.path / name for name in export.manifest.files]
+    if not options.trust:
+        _confine([*files, export.manifest_path], source.path / _GRAPH)
+    for file in files:
+        copy = bundle.folder / file.relative_to(source.path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    bundle.write_manifest(export.manifest)
+    if not options.trust:
+        bundle.unchecked_path.touch()
+    for name, facts in bundle.manifest.facts.items():
+        if not facts.unconverted:
+            _check_onnx(bundle.graph_path(name), export)
+    return True
+
+
+def _is_unchanged(export: Bundle) -> bool:
+    """Whether the SavedModel is the one that was exported. Raises if it only lacks its end."""
+    try:
+        manifest = export.manifest
+        sizes = {name: int(size) for name, (size, _) in manifest.files.items()}
+        known = all(export.number(name) >= 0 for name in manifest.facts)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        _refuse(export, "its manifest.json is missing or damaged")
+    if not known or not manifest.signatures or manifest.facts.keys() != manifest.signatures.keys():
+        _refuse(export, "its manifest.json is damaged")
+    if any((path := PureWindowsPath(name)).anchor or ".." in path.parts for name in sizes):
+        _refuse(export, "its manifest.json names a file outside it")
+    found = {
+        name: fingerprint(file) if (file := export.folder / name).is_file() else None
+        for name in sizes
+    }
+    if found.get(_GRAPH) != manifest.files.get(_GRAPH, ()):
+        return False  # The reader refuses a graph that is cut short.
+    changed = {name: now for name, now in found.items() if now != manifest.files[name]}
+    for name, now in changed.items():
+        if now is None or now[0] < sizes[name]:
+            _refuse(export, f"{name} is {'missing' if now is None else 'cut short'}")
+    if own := [name for name in changed if (export.folder / name).is_relative_to(export.extra)]:
+        _refuse(export, f"{own[0]} has changed")
+    return not changed
+
+
+def _confine(files: list[Path], graph: Path) -> None:
+    """Links must stay in the export, unless all its files are links into one store."""
+    home, store = graph.parent.resolve(), graph.resolve().parent
+    leaving = [file for file in files if not file.resolve().is_relative_to(home)]
+    for file in leaving:
+        if len(leaving) < len(files) or not file.resolve().is_relative_to(store):
+            raise ModelError(
+                f"A model may not reach other files; its file {file.name!r} is a link that leaves "
+                "it. If the model is your own, load it with trust=True (--trust)."
+            )
+
+
+def _check_onnx(path: Path, export: Bundle) -> None:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.ModelProto.FromString(path.read_bytes())
+    except (OSError, DecodeError):
+        _refuse(export, f"{path.name} is missing or damaged")
+    for part in _parts(model):
+        if isinstance(part, onnx.TensorProto) and (part.data_location or part.external_data):
+            _refuse(export, f"{path.name} names external data, which could be any file")
+        if isinstance(part, onnx.NodeProto) and part.domain not in _STANDARD_DOMAINS:
+            _refuse(export, f"{path.name} has the foreign operation {part.op_type!r:.80}")
+
+
+def _parts(message: Any) -> Iterator[Any]:
+    """A protobuf message, and every message inside it."""
+    yield message
+    for field, value in message.ListFields():
+        if field.message_type:
+            for item in [value] if hasattr(value, "ListFields") else value:
+                yield from _parts(item)
+
+
+def _refuse(export: Bundle, what: str) -> NoReturn:
+    raise ModelError(
+        f"Expected a whole export in {export.folder}; {what}. Copy or export it again, or remove "
+        "assets.extra/hornbill to read it as a plain SavedModel."
+    )

@@ -1,0 +1,1 @@
+"""Writing a cached bundle's SavedModel for other programs, and reading it back."""

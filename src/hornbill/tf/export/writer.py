@@ -1,0 +1,85 @@
+"""The two workers of an export: one holds the source and writes, the other reads back."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.framework.meta_graph import strip_graph_default_valued_attrs
+
+from hornbill.errors import InputError
+from hornbill.export_layout import DEFAULT, Layout
+from hornbill.signature import Arrays
+from hornbill.tf import effects, meta_graph, signature_defs
+from hornbill.tf.bundler import Bundler
+from hornbill.tf.export import flat, image, lite, releases
+from hornbill.tf.reference import Reference, reason
+
+
+@dataclass(frozen=True)
+class Writer:
+    """It has an instance of the source to itself, which starts from the saved state."""
+
+    source: Path
+    threads: int
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(self.source, self.threads)
+
+    def run(self, signature: str, feed: Arrays) -> Arrays:
+        return self._reference.run(signature, feed)
+
+    def draws_random_numbers(self) -> bool:
+        return effects.draws_random_numbers(self._reference.meta_graph.graph_def)
+
+    def write(self, layout: Layout, folder: Path) -> bool:
+        """Write the SavedModel. False means that its checkpoint had to be copied whole."""
+        meta = meta_graph.runnable(self._reference.meta_graph)
+        old = meta_graph.signatures(self._reference.meta_graph)
+        for name in old:
+            del meta.signature_def[name]
+        for name, origin in layout.origins.items():
+            definition = meta.signature_def[name]
+            definition.CopyFrom(old[origin])
+            for side in ("inputs", "outputs", "defaults"):
+                definition.ClearField(side)
+                for key, value in getattr(old[origin], side).items():
+                    getattr(definition, side)[layout.renamed(key)].CopyFrom(value)
+        meta, was_cut = flat.flatten(meta, self.source, folder)
+        if layout.steps:
+            image.add_signature(meta, DEFAULT, layout.steps, layout.ranking)
+        flat.declare_variables(meta)
+        strip_graph_default_valued_attrs(meta)
+        if layout.release:
+            releases.fit(meta.graph_def, layout.release)
+            meta.meta_info_def.stripped_default_attrs = False
+        meta_graph.write(meta, folder)
+        return was_cut
+
+    def to_lite(self, name: str, rename: dict[str, str], one_row: bool) -> bytes:
+        return lite.convert(self._reference, name, rename, one_row)
+
+
+class Reader(Bundler):
+    """`run` uses a session, as TF Serving does, and `call` uses `tf.saved_model.load`."""
+
+    @cached_property
+    def _loaded(self) -> Any:
+        return tf.saved_model.load(str(self._bundle.folder))
+
+    def call(self, name: str, feed: Arrays) -> Arrays:
+        try:
+            tensors = {key: tf.constant(array) for key, array in feed.items()}
+            answer = self._loaded.signatures[name](**tensors)
+        except Exception as error:
+            raise InputError(reason(error)[:200]) from None
+        return {
+            key: np.asarray(value.numpy(), value.dtype.as_numpy_dtype)
+            for key, value in answer.items()
+        }
+
+    def definitions(self) -> dict[str, Any]:
+        return signature_defs.as_json(self._reference)

@@ -1,0 +1,31 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="session")
+def made(tmp_path_factory):
+    """The folder of `models.py`."""
+    folder = tmp_path_factory.mktemp("made")
+    subprocess.run([sys.executable, HERE / "models.py", folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def plain():
+    """Runs `plain.py`."""
+
+    def run(calls, python=sys.executable):
+        given = json.dumps(calls, default=lambda v: str(v) if isinstance(v, Path) else v.tolist())
+        done = subprocess.run(
+            [python, "-I", HERE / "plain.py"], input=given, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return run

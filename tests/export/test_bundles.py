@@ -1,0 +1,141 @@
+"""Opening exports. `tests/bundles/format-1` stands for those in users' hands: never remake it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import hornbill
+from hornbill.bundle import Bundle, fingerprint
+from hornbill.options import Options
+from hornbill.runtime.adoption import adopt
+from hornbill.sources import identify
+from tests.support import assert_close, run_script
+
+KEPT = Path(__file__).parents[1] / "bundles/format-1"
+OWN = "assets.extra/hornbill"
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return Path(shutil.copytree(KEPT / "1", tmp_path / "1"))
+
+
+def adopted(folder, **options):
+    return adopt(identify(folder), Options(**options), Bundle(folder.with_name("cached")))
+
+
+def reseal(folder, name):
+    """As the author of a harmful export would."""
+    manifest = json.loads((folder / OWN / "manifest.json").read_text())
+    manifest["files"][name] = fingerprint(folder / name)
+    (folder / OWN / "manifest.json").write_text(json.dumps(manifest))
+
+
+def test_format_1_opens_whole_without_tensorflow(tmp_path):
+    for name in ("tensorflow", "keras", "tf_keras", "tf2onnx"):
+        (tmp_path / f"{name}.py").write_text("raise ModuleNotFoundError('not installed')")
+    script = """
+        import json, pathlib, sys
+        import numpy as np, hornbill
+
+        kept = pathlib.Path(sys.argv[1])
+        recorded = json.loads((kept / "answers.json").read_text())
+        model = hornbill.load(kept / "1")
+        assert model.engine in ("onnxruntime", "openvino")
+        assert set(model.signatures) == {"serving_default", "predict", "image"}
+        assert model.signature().binding and model.signature().rowwise
+        x = np.linspace(-1, 1, 12 * 16 * 3).reshape(1, 12, 16, 3)
+        for name in ("serving_default", "predict"):
+            np.testing.assert_allclose(model.predict(x, name), recorded["ramp"], atol=1e-5)
+        answer = model.predict([kept / "noise.png"], "image")
+        assert [name.decode() for name in answer["classes"][0]] == recorded["classes"]
+        np.testing.assert_allclose(answer["scores"][0], recorded["scores"], atol=1e-5)
+        try:
+            model.predict(x * np.nan)
+        except hornbill.InputError as error:
+            print(error)
+    """
+    paths = f"{tmp_path}:{Path(hornbill.__file__).parents[1]}"
+    said = run_script(script, KEPT, PYTHONPATH=paths, HORNBILL_CACHE=str(tmp_path / "cache"))
+    assert said.startswith("Only TensorFlow could answer this input, and it is not installed")
+
+
+@pytest.mark.slow
+def test_format_1_keeps_its_layers_and_its_graph():
+    recorded = json.loads((KEPT / "answers.json").read_text())
+    x = np.linspace(-1, 1, 12 * 16 * 3).reshape(1, 12, 16, 3)
+    with hornbill.load(KEPT / "1", engine="tensorflow") as model:
+        assert_close(model.predict(x), recorded["ramp"])
+        assert_close(model.gradient(x, "edges", 1)[0], recorded["edges"])
+
+
+@pytest.mark.parametrize("fault", ["missing", "cut"])
+@pytest.mark.parametrize(
+    "name",
+    [f"{OWN}/{name}" for name in ("manifest.json", "settings.json", "0.onnx", "0.probes.npz")]
+    + ["variables/variables.data-00000-of-00001"],
+)
+def test_a_half_copied_export_is_an_error(copy, name, fault):
+    whole = (copy / name).read_bytes()
+    (copy / name).unlink()
+    if fault == "cut":
+        (copy / name).write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(hornbill.ModelError, match=f"whole export.*{Path(name).name} is"):
+        adopted(copy)
+
+
+@pytest.mark.parametrize("name", ["saved_model.pb", "variables/variables.data-00000-of-00001"])
+def test_an_export_whose_saved_model_changed_is_read_afresh(copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes()[:-1] + b"\x07")
+    assert not adopted(copy)
+
+
+def test_inputs_and_outputs_read_it_afresh_and_other_warm_up_records_do_not(copy):
+    assert not adopted(copy, outputs=["kind"])
+    (copy / "assets.extra/tf_serving_warmup_requests").write_bytes(b"")
+    assert adopted(copy)
+
+
+def test_a_later_format_asks_for_an_upgrade(copy):
+    (copy / OWN / "manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(hornbill.ModelError, match="Upgrade Hornbill"):
+        adopted(copy)
+
+
+def test_onnx_may_name_no_external_data(copy):
+    model = onnx.load(copy / OWN / "0.onnx")
+    hidden = model.graph.node.add(op_type="If").attribute.add(name="then_branch").g.initializer.add()
+    hidden.external_data.add(key="location", value="../../../notes.txt")
+    (copy / OWN / "0.onnx").write_bytes(model.SerializeToString())
+    reseal(copy, f"{OWN}/0.onnx")
+    with pytest.raises(hornbill.ModelError, match="external data"):
+        adopted(copy)
+
+
+def test_an_export_reaches_no_file_outside_itself(copy, tmp_path):
+    layers = copy / OWN / "layers.json"
+    layers.symlink_to(layers.rename(tmp_path / "outside"))
+    with pytest.raises(hornbill.ModelError, match="link that leaves"):
+        adopted(copy)
+    reseal(copy, "../outside")
+    with pytest.raises(hornbill.ModelError, match="names a file outside"):
+        adopted(copy)
+
+
+@pytest.mark.slow
+def test_an_export_with_a_harmful_graph_is_refused_whatever_its_manifest_says(copy):
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    saved = SavedModel.FromString((copy / "saved_model.pb").read_bytes())
+    meta = saved.meta_graphs[0]
+    files = meta.signature_def["image"].inputs["image_bytes"].name
+    meta.graph_def.node.add(name="peek", op="ReadFile", input=[files])
+    meta.signature_def["image"].outputs["classes"].name = "peek:0"
+    (copy / "saved_model.pb").write_bytes(saved.SerializeToString())
+    reseal(copy, "saved_model.pb")
+    with pytest.raises(hornbill.ModelError, match="ReadFile"):
+        hornbill.load(copy)
