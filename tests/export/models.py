@@ -33,7 +33,9 @@ def pets(folder):
     scores = {}
     for file in ("noise.jpg", "noise.png"):
         noise.save(folder / file)
-        nearest = keras.utils.img_to_array(keras.utils.load_img(folder / file, target_size=(12, 16)))
+        nearest = keras.utils.img_to_array(
+            keras.utils.load_img(folder / file, target_size=(12, 16))
+        )
         whole = keras.utils.img_to_array(keras.utils.load_img(folder / file))
         bilinear = tf.image.resize(whole, (12, 16)).numpy()
         for resize, pixels in (("nearest", nearest), ("bilinear", bilinear)):

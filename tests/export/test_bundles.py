@@ -108,7 +108,9 @@ def test_a_later_format_asks_for_an_upgrade(copy):
 
 def test_onnx_may_name_no_external_data(copy):
     model = onnx.load(copy / OWN / "0.onnx")
-    hidden = model.graph.node.add(op_type="If").attribute.add(name="then_branch").g.initializer.add()
+    hidden = (
+        model.graph.node.add(op_type="If").attribute.add(name="then_branch").g.initializer.add()
+    )
     hidden.external_data.add(key="location", value="../../../notes.txt")
     (copy / OWN / "0.onnx").write_bytes(model.SerializeToString())
     reseal(copy, f"{OWN}/0.onnx")

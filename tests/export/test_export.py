@@ -30,7 +30,15 @@ def pets(made, tmp_path_factory):
     dest = tmp_path_factory.mktemp("exports") / "pets"
     (made / "labels.txt").write_text("\n".join(LABELS))
     flags = "--image-scale=-1..1 --image-resize nearest --top 2 --for-tensorflow 2.8"
-    command = [sys.executable, "-m", "hornbill", "export", made / "pets.keras", dest, *flags.split()]
+    command = [
+        sys.executable,
+        "-m",
+        "hornbill",
+        "export",
+        made / "pets.keras",
+        dest,
+        *flags.split(),
+    ]
     command += ["--labels", made / "labels.txt", "--signature-names", "predict"]
     done = subprocess.run(command, capture_output=True, text=True, umask=0o027)
     assert (done.returncode, done.stdout.strip()) == (0, str(dest / "1")), done.stderr
@@ -94,7 +102,9 @@ def test_what_a_release_lacks_is_refused_by_name(made):
     fit(graph, "2.22")
     with pytest.raises(hornbill.ModelError) as refusal:
         fit(graph, "2.8")
-    assert "needs the attribute grad_a of MatMul, the operation SegmentProdV2," in str(refusal.value)
+    assert "needs the attribute grad_a of MatMul, the operation SegmentProdV2," in str(
+        refusal.value
+    )
     with pytest.raises(hornbill.OptionError, match=r"one of 1\.15, 2\.0"):
         fit(graph, "1.4")
 

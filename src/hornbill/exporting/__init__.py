@@ -59,7 +59,9 @@ def export(
         if format == "tflite":
             lite.write(bundle, layout, settings, draft.folder)
         else:
-            saved_model.write(bundle, replace(layout, release=for_tensorflow), settings, draft.folder)
+            saved_model.write(
+                bundle, replace(layout, release=for_tensorflow), settings, draft.folder
+            )
         return draft.publish()
 
 

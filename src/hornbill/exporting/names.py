@@ -21,7 +21,9 @@ def lay_out(
             raise OptionError(f"A new name must be text that starts without __; got {name!r:.80}.")
     origins = {DEFAULT: default} if default else {}
     for name in (*manifest.signatures, *manifest.signature_defs):
-        if not name.startswith("__saved_model_") and (name != SIGNATURE or not settings.image_scale):
+        if not name.startswith("__saved_model_") and (
+            name != SIGNATURE or not settings.image_scale
+        ):
             origins.setdefault(name, name)
     origins = {name: manifest.aliases.get(origin, origin) for name, origin in origins.items()}
     if not default and (aliases or settings != Settings()):

@@ -1,4 +1,4 @@
-"""Filling a draft with a bundle: the SavedModel, proven in a fresh process, and Hornbill's files."""
+"""Filling a draft with a bundle: a SavedModel, proven in a fresh process, and our own files."""
 
 import json
 import logging
@@ -102,7 +102,9 @@ def _expected(
         expected[name] = list(map(layout.probe, found))
     if layout.steps:
         origin = layout.origins[DEFAULT]
-        old_names = {layout.renamed(name): name for name in source.manifest.signatures[origin].inputs}
+        old_names = {
+            layout.renamed(name): name for name in source.manifest.signatures[origin].inputs
+        }
 
         def answer(feed: Arrays) -> Arrays:
             return layout.keyed(writer.call("run", origin, {old_names[k]: feed[k] for k in feed}))
@@ -140,7 +142,9 @@ def _add_graphs(reader: Worker, source: Bundle, target: Bundle, layout: Layout) 
             if convert:
                 manifest.facts[name] = facts
             else:
-                manifest.signatures[name] = layout.signature(name, source.manifest.signatures[origin])
+                manifest.signatures[name] = layout.signature(
+                    name, source.manifest.signatures[origin]
+                )
         else:
             for path in (Bundle.graph_path, Bundle.probes_path):
                 if path(source, origin).exists():

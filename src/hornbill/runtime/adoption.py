@@ -1,4 +1,4 @@
-"""Taking an export into the cache as it is. It needs no TensorFlow, and trusts none of the files."""
+"""Taking an export into the cache as it is. This needs no TensorFlow, and trusts no file."""
 
 import shutil
 from collections.abc import Iterator

@@ -103,7 +103,7 @@ def _resized(values: Any, steps: Steps) -> Any:
         return tf.image.resize(tf.cast(values, tf.float32), wanted, method)
     for axis, size in enumerate(sizes):
         if size:
-            # Pillow adds up its steps in float64, so TensorFlow's own nearest breaks ties otherwise.
+            # Pillow adds up its steps in float64, and TensorFlow's nearest breaks ties otherwise.
             step = tf.cast(tf.shape(values)[axis], tf.float64) / size
             centres = tf.cumsum(tf.concat([[step / 2], tf.fill([size - 1], step)], 0))
             values = tf.gather(values, tf.cast(centres, tf.int32), axis=axis)
