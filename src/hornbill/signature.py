@@ -149,6 +149,8 @@ class Hooked(Signature):
 
     INPUT: ClassVar[str] = "inputs"
     OUTPUT: ClassVar[str] = "outputs"
+    TENSOR: ClassVar[str] = "hornbill/hook:0"
+    """The name in metadata of such a side's tensor."""
 
     any_input: bool = False
     any_output: bool = False

@@ -17,6 +17,10 @@ def with_dashes(argv: Sequence[str]) -> list[str]:
         if word.startswith("--"):
             flag, equals, value = word.partition("=")
             spelled[index] = flag.replace("_", "-") + equals + value
+    # argparse would take this scale, as a word of its own, for a flag.
+    for index in reversed(range(1, len(spelled))):
+        if spelled[index - 1 : index + 1] == ["--image-scale", "-1..1"]:
+            spelled[index - 1 : index + 1] = ["--image-scale=-1..1"]
     return spelled
 
 

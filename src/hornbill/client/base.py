@@ -8,7 +8,7 @@ from urllib.parse import SplitResult
 import numpy as np
 
 from hornbill import errors
-from hornbill.signature import Arrays, Signature, TensorSpec
+from hornbill.signature import Arrays, Hooked, Signature, TensorSpec
 
 _ERRORS: dict[str, type[errors.HornbillError]] = {
     "INVALID_ARGUMENT": errors.InputError,
@@ -77,7 +77,15 @@ def signatures_of(signature_defs: dict[str, Any]) -> dict[str, Signature]:
             inputs, outputs = (_specs(definition.get(side, {})) for side in ("inputs", "outputs"))
         except KeyError:
             continue
-        found[name] = Signature(name, inputs, outputs)
+        before, after = (
+            any(info.get("name") == Hooked.TENSOR for info in definition.get(side, {}).values())
+            for side in ("inputs", "outputs")
+        )
+        found[name] = (
+            Hooked(name, inputs, outputs, any_input=before, any_output=after)
+            if before or after
+            else Signature(name, inputs, outputs)
+        )
     return found
 
 

@@ -9,8 +9,8 @@ import urllib3
 
 from hornbill.client.base import Connection, Target, failure
 from hornbill.errors import DeadlineError, InputError, UnavailableError
-from hornbill.protocol import json_tensors
-from hornbill.signature import Array, Arrays, Signature, TensorSpec
+from hornbill.protocol import hooked, json_tensors
+from hornbill.signature import Array, Arrays, Hooked, Signature, TensorSpec
 from hornbill.values import to_array
 
 _CODES = {
@@ -46,9 +46,13 @@ class RestTransport:
             b"%b:%b" % (json.dumps(name).encode(), json_tensors.dumps(name, array, binary=True))
             for name, array in feed.items()
         )
+        if isinstance(signature, Hooked) and signature.any_input:  # b64 would reach it as bytes
+            fields = b'"inputs":%b' % hooked.to_json(hooked.from_tensors(feed)[Hooked.INPUT])
         name = json.dumps(signature.name).encode()
         body = b'{"signature_name":%b,"inputs":{%b}}' % (name, fields)
         values = self._call(target, ":predict", "outputs", seconds, body)
+        if isinstance(signature, Hooked) and signature.any_output:
+            return {Hooked.OUTPUT: hooked.to_strings(hooked.from_json(values))}
         if len(signature.outputs) == 1:
             values = dict.fromkeys(signature.outputs, values)
         if not isinstance(values, dict) or values.keys() != signature.outputs.keys():

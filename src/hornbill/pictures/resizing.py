@@ -15,6 +15,7 @@ _Taps = tuple[Array, Array]
 """Old positions and their weights, each of shape (taps, new size)."""
 
 _CUBIC_TABLE = 1024
+_BAND_VALUES = 1 << 16
 
 
 def resize(pixels: Array, height: int, width: int, method: str) -> Array:
@@ -22,24 +23,19 @@ def resize(pixels: Array, height: int, width: int, method: str) -> Array:
     old_height, old_width, channels = pixels.shape
     # Channels are folded into the width, since NumPy is slow along an axis of three.
     flat = pixels.reshape(old_height, old_width * channels)
-    if old_height * width * 4 < height * old_width:  # far wider than high: shrink that first
-        flat = _across(flat, *_taps(method, old_width, width, channels))
-        flat = _down(flat, *_taps(method, old_height, height, 1))
-    else:
-        flat = _down(flat, *_taps(method, old_height, height, 1))
-        flat = _across(flat, *_taps(method, old_width, width, channels))
-    return flat.reshape(height, width, channels)
-
-
-def _down(flat: Array, places: Array, weights: Array) -> Array:
-    total: Array = np.einsum("th,thw->hw", weights, flat[places], dtype=np.float32)
-    return total
-
-
-def _across(flat: Array, places: Array, weights: Array) -> Array:
-    taken = flat.take(places, axis=1, mode="wrap")  # they are in range; this mode is the quickest
-    total: Array = np.einsum("tw,htw->hw", weights, taken, dtype=np.float32)
-    return total
+    rows, row_weights = _taps(method, old_height, height, 1)
+    columns, column_weights = _taps(method, old_width, width, channels)
+    resized = np.empty((height, width * channels), np.float32)
+    # A band at a time stays in the processor's cache, and needs no fresh memory from the system.
+    step = max(1, _BAND_VALUES // (len(rows) * max(flat.shape[1], columns.size)))
+    for start in range(0, height, step):
+        band = slice(start, start + step)
+        lines = flat[rows[:, band]].astype(np.float32)
+        lines *= row_weights[:, band, np.newaxis]
+        taken = lines.sum(axis=0).take(columns, axis=1, mode="wrap")  # the quickest mode
+        taken *= column_weights
+        taken.sum(axis=1, out=resized[band])
+    return resized.reshape(height, width, channels)
 
 
 @lru_cache(32)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbill.errors import InputError
-from hornbill.protocol import json_tensors
-from hornbill.signature import Arrays, Signature
+from hornbill.protocol import hooked, json_tensors
+from hornbill.signature import Arrays, Hooked, Signature
 
 _FORMS = '{"instances": [row, ...]} or {"inputs": tensors}'
 
@@ -22,8 +22,18 @@ class Request:
     in_rows: bool
     values: Any
 
-    def feed(self, signature: Signature) -> dict[str, Any]:
-        """The values by input name, as nested lists, with bytes for strings."""
+    def files(self) -> list[Any] | None:
+        """The rows, if they start with a b64 object, bare or under any one name."""
+        rows = _bare(self.values)
+        rows = rows if type(rows) is list else [rows]
+        if rows and type(rows[0]) is dict and json_tensors.is_b64(_bare(rows[0])):
+            return [_bare(row) for row in rows]
+        return None
+
+    def feed(self, signature: Signature) -> Any:
+        """The values by input name, as nested lists, with bytes for strings. A hook takes any."""
+        if isinstance(signature, Hooked) and signature.any_input:
+            return hooked.from_json(self.values)
         inputs = signature.inputs
         first = self.values[0] if self.in_rows else self.values
         if type(first) is not dict or json_tensors.is_b64(first):
@@ -46,6 +56,11 @@ class Request:
             if spec.dtype.kind == "O":
                 feed[name] = json_tensors.decode_strings(name, feed[name])
         return feed
+
+
+def _bare(value: Any) -> Any:
+    is_named = type(value) is dict and len(value) == 1 and not json_tensors.is_b64(value)
+    return next(iter(value.values())) if is_named else value
 
 
 def _columns(rows: list[Any], signature: Signature) -> dict[str, Any]:
@@ -86,6 +101,11 @@ def encode_request(feed: Arrays, signature_name: str | None = None) -> bytes:
     if _row_count(feed):
         return b'{%b"instances":%b}' % (head, _dumps_rows(feed))
     return b'{%b"inputs":%b}' % (head, _dumps_columns(feed))
+
+
+def encode_values(rows: list[Any], in_rows: bool) -> bytes:
+    """The reply for what the hook `postprocess` returned."""
+    return b'{"%b":%b}' % (b"predictions" if in_rows else b"outputs", hooked.to_json(rows))
 
 
 def encode_reply(outputs: Arrays, in_rows: bool) -> bytes:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbill.protocol import examples_json, v2
-from hornbill.signature import Shape, Signature, TensorSpec
+from hornbill.signature import Hooked, Shape, Signature, TensorSpec
 
 Schema = dict[str, Any]
 Specs = dict[str, TensorSpec]
@@ -36,6 +36,13 @@ def predict(signature: Signature, is_default: bool) -> Bodies:
     requests.append(_request(signature, is_default, inputs=_named_or_bare(fed)))
     got = {n: _tensor(_answer(n, spec), _whole(signature, spec)) for n, spec in outputs.items()}
     replies.append(_object({"outputs": _bare_if_alone(got)}))
+    if isinstance(signature, Hooked) and signature.any_input:
+        requests = [
+            _request(signature, is_default, instances={"minItems": 1, **_array({})}),
+            _request(signature, is_default, inputs={"type": ["array", "object"]}),
+        ]
+    if isinstance(signature, Hooked) and signature.any_output:
+        replies = [_object({field: _array({})}) for field in ("predictions", "outputs")]
     return Bodies(requests, replies)
 
 

@@ -2,17 +2,22 @@
 
 from typing import Any
 
-from hornbill.signature import Signature, TensorSpec
+from hornbill.signature import Hooked, Signature, TensorSpec
 
 
 def signature_def(signature: Signature) -> dict[str, Any]:
     """A SignatureDef in protobuf's JSON form."""
-    return {
+    definition: dict[str, Any] = {
         "inputs": {name: _tensor_info(name, spec) for name, spec in signature.inputs.items()},
         "outputs": {name: _tensor_info(name, spec) for name, spec in signature.outputs.items()},
         "method_name": "tensorflow/serving/predict",
         "defaults": {},
     }
+    if isinstance(signature, Hooked) and signature.any_input:
+        definition["inputs"][Hooked.INPUT]["name"] = Hooked.TENSOR
+    if isinstance(signature, Hooked) and signature.any_output:
+        definition["outputs"][Hooked.OUTPUT]["name"] = Hooked.TENSOR
+    return definition
 
 
 def _tensor_info(name: str, spec: TensorSpec) -> dict[str, Any]:

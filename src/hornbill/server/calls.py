@@ -12,10 +12,11 @@ from google.protobuf import json_format
 
 from hornbill.errors import InputError
 from hornbill.protocol import examples, messages, tensors
+from hornbill.server import pictures
 from hornbill.server.catalog import Servable
 from hornbill.server.service import Service
 from hornbill.server.status import Code, Refusal
-from hornbill.signature import Array, Arrays, Signature
+from hornbill.signature import Array, Arrays, Hooked, Signature
 
 LARGE_VALUES = 16 * 1024
 """Writing more than this many can take a millisecond, far more than a hop to a thread."""
@@ -44,12 +45,12 @@ async def predict(service: Service, request: Any, large: bool = False) -> Any:
         signature = servable.model.signature(spec.signature_name)
     except InputError as error:
         raise Refusal(Code.FAILED_PRECONDITION, str(error)) from None
+    if large:
+        signature, feed = await asyncio.to_thread(_feed, servable, signature, request.inputs)
+    else:
+        signature, feed = _feed(servable, signature, request.inputs)
     if wanted := request.output_filter:
         check_outputs(signature, wanted)
-    if large:
-        feed = await asyncio.to_thread(_feed, servable, signature, request.inputs)
-    else:
-        feed = _feed(servable, signature, request.inputs)
 
     outputs = await service.predict(servable, signature, feed)
 
@@ -139,16 +140,17 @@ def is_large(outputs: Arrays) -> bool:
     return values > LARGE_VALUES
 
 
-def _feed(servable: Servable, signature: Signature, inputs: Any) -> Arrays:
-    feed = {}
-    for name in inputs:
-        tensor = inputs[name]
-        array = feed[name] = tensors.decode(name, tensor)
+def _feed(servable: Servable, signature: Signature, inputs: Any) -> tuple[Signature, Arrays]:
+    feed = {name: tensors.decode(name, inputs[name]) for name in inputs}
+    signature, feed = pictures.redirected(servable.model, signature, feed)
+    if isinstance(signature, Hooked) and signature.any_input:
+        return signature, feed
+    for name, array in feed.items():
         spec = signature.inputs.get(name)
         if spec is not None and spec.dtype != array.dtype:
             # Some exporters declared a type that the graph does not have. Either will do.
             declared = _definition(servable, signature).inputs[name].dtype
-            if tensor.dtype != declared:
+            if inputs[name].dtype != declared:
                 raise InputError(
                     f"Input {name!r} must be {spec}; got {array.dtype}. Convert it before making "
                     "the tensor."
@@ -157,7 +159,7 @@ def _feed(servable: Servable, signature: Signature, inputs: Any) -> Arrays:
         for name, tensor in _definition(servable, signature).defaults.items():
             if name in signature.inputs and name not in feed:
                 feed[name] = tensors.decode(name, tensor)
-    return feed  # the signature refuses missing and extra names
+    return signature, feed  # the signature refuses missing and extra names
 
 
 def _definition(servable: Servable, signature: Signature) -> Any:

@@ -1,14 +1,16 @@
 """The one service under every transport."""
 
+import asyncio
 import hmac
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Protocol
 
+from hornbill.protocol import hooked
 from hornbill.server.catalog import Catalog, Servable
 from hornbill.server.metrics import Metrics
 from hornbill.server.status import Code, Refusal
-from hornbill.signature import Arrays, Signature
+from hornbill.signature import Arrays, Hooked, Signature
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,21 @@ class Service:
     async def predict(
         self, servable: Servable, signature: Signature, feed: Any, api: str = "Predict"
     ) -> Arrays:
-        """The outputs by name. Every transport's inference passes through here."""
+        """The outputs by name, for a transport that carries only tensors."""
+        if isinstance(signature, Hooked) and signature.any_input:
+            feed = await asyncio.to_thread(hooked.from_tensors, feed)
+        answer = await self.run(servable, signature, feed, api)
+        if isinstance(answer, list):
+            return {Hooked.OUTPUT: await asyncio.to_thread(hooked.to_strings, answer)}
+        return answer
+
+    async def run(
+        self, servable: Servable, signature: Signature, feed: Any, api: str = "Predict"
+    ) -> Arrays | list[Any]:
+        """The outputs by name, or a hook's rows. Every inference passes through here."""
         started = perf_counter()
         answer = await servable.model.apredict(feed, signature.name)
         self.metrics.record_run(servable.name, api, perf_counter() - started)
-        return answer if isinstance(answer, dict) else dict.fromkeys(signature.outputs, answer)
+        return (
+            answer if isinstance(answer, (dict, list)) else dict.fromkeys(signature.outputs, answer)
+        )

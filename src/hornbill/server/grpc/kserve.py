@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbill.errors import InputError
 from hornbill.protocol import messages, v2
-from hornbill.server import calls
+from hornbill.server import calls, pictures
 from hornbill.server.catalog import Servable
 from hornbill.server.service import Service
 from hornbill.server.status import Code, Refusal
@@ -30,9 +30,10 @@ _CONTENTS: dict[str, tuple[str, Any]] = {
 async def infer(service: Service, request: Any, large: bool) -> Any:
     servable = _find(service, request.model_name, request.model_version)
     signature = servable.model.signature(_signature_name(request.parameters))
+    feed = await asyncio.to_thread(_feed, request) if large else _feed(request)
+    signature, feed = pictures.redirected(servable.model, signature, feed)
     if wanted := [output.name for output in request.outputs]:
         calls.check_outputs(signature, wanted)  # before a model with state has run
-    feed = await asyncio.to_thread(_feed, request) if large else _feed(request)
 
     outputs = v2.select(await service.predict(servable, signature, feed), wanted)
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from hornbill.protocol import v2, v2_json
-from hornbill.server import calls
+from hornbill.server import calls, pictures
 from hornbill.server.rest import compression
 from hornbill.server.rest.exchange import Reply, Request, json_reply, run
 from hornbill.server.status import Refusal
@@ -17,8 +17,9 @@ async def infer(request: Request) -> Reply:
     asked = await run(request.is_large, v2_json.decode_request, request.body, json_length)
     servable = request.find()
     signature = servable.model.signature(asked.signature_name)
+    signature, feed = pictures.redirected(servable.model, signature, asked.feed)
     calls.check_outputs(signature, asked.outputs)
-    outputs = await request.service.predict(servable, signature, asked.feed)
+    outputs = await request.service.predict(servable, signature, feed)
     head, tensors = await run(
         calls.is_large(outputs),
         v2_json.encode_reply,

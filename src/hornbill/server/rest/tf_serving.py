@@ -4,26 +4,31 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from hornbill.protocol import examples_json, messages
-from hornbill.protocol.predict import decode_request, encode_reply
-from hornbill.server import calls
-from hornbill.server.catalog import Listing, Status
+from hornbill.protocol import examples_json, messages, uploads
+from hornbill.protocol.predict import Request as Asked
+from hornbill.protocol.predict import decode_request, encode_reply, encode_values
+from hornbill.server import calls, pictures
+from hornbill.server.catalog import Listing, Predictor, Status
 from hornbill.server.rest.exchange import Reply, Request, json_reply, run
 from hornbill.server.service import Service
+from hornbill.signature import Hooked, Signature
 
 
 async def predict(request: Request) -> Reply:
-    """Run a signature on rows (`instances`) or on whole tensors (`inputs`)."""
-    large = request.is_large
-    asked = await run(large, decode_request, request.body)
-    servable = request.find()
-    signature = servable.model.signature(asked.signature_name)
-    if large:
-        feed = await asyncio.to_thread(lambda: signature.judge(asked.feed(signature))[0])
+    """Run a signature on rows (`instances`), on whole tensors (`inputs`), or on uploaded files."""
+    large, kind = request.is_large, request.headers.get(b"content-type", b"")
+    if not request.body.startswith(b"{") and uploads.is_upload(kind, request.body):
+        servable, in_rows = request.find(), True
+        signature = pictures.for_files(servable.model)
+        feed = await run(large, uploads.files, kind, request.body)
     else:
-        feed = asked.feed(signature)
-    outputs = await request.service.predict(servable, signature, feed)
-    return Reply(await run(calls.is_large(outputs), encode_reply, outputs, asked.in_rows))
+        asked = await run(large, decode_request, request.body)
+        servable, in_rows = request.find(), asked.in_rows
+        signature, feed = await run(large, _feed, servable.model, asked, large)
+    answer = await request.service.run(servable, signature, feed)
+    if isinstance(answer, list):
+        return Reply(await asyncio.to_thread(encode_values, answer, in_rows))
+    return Reply(await run(calls.is_large(answer), encode_reply, answer, in_rows))
 
 
 async def classify(request: Request) -> Reply:
@@ -59,6 +64,16 @@ async def models(request: Request) -> Reply:
     """Every model, with its versions and labels."""
     listings = request.service.catalog.listings
     return json_reply({"models": [_listed(name, listings[name]) for name in sorted(listings)]})
+
+
+def _feed(model: Predictor, asked: Asked, large: bool) -> tuple[Signature, Any]:
+    """Large input is made into arrays here, on a thread, which leaves the event loop little."""
+    signature = model.signature(asked.signature_name)
+    if (files := asked.files()) and pictures.takes_no_strings(model, signature):
+        signature, asked = pictures.for_files(model), Asked(None, True, files)
+    feed = asked.feed(signature)
+    judged = large and not (isinstance(signature, Hooked) and signature.any_input)
+    return signature, signature.judge(feed)[0] if judged else feed
 
 
 async def _call(
