@@ -36,7 +36,9 @@ def to_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
         raise InputError(
             f"Input {name!r} must hold {dtype.name} numbers; got {array.dtype}. Convert it first."
         )
-    if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
+    # NumPy makes floats of a list with integers on both sides of 2**63.
+    rounded = dtype == np.uint64 and array.dtype.kind == "f" and isinstance(value, list | tuple)
+    if rounded or array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
         array = _to_numbers(name, np.asarray(value, dtype=object), dtype)
     if dtype.kind in "biu":
         _check_whole(name, array, dtype)

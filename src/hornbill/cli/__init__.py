@@ -1,7 +1,8 @@
 """The `hornbill` command.
 
-Each command is a module with `add_flags(parser)` and `run(args)`. What is slow to import is
-imported inside `run`, so that help and mistakes are answered at once.
+Each command is a module with `add_flags(parser)` and `run(args)`, and may set a default `parse`
+to read its own words. What is slow to import is imported inside `run`, so
+that help and mistakes are answered at once.
 """
 
 import argparse
@@ -54,5 +55,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         command.set_defaults(run=module.run)
     if argv and argv[0] in _COMMANDS:
         # Paths may stand between flags, which argparse allows only without subcommands.
-        return commands.choices[argv[0]].parse_intermixed_args(argv[1:])
+        command = commands.choices[argv[0]]
+        parse = command.get_default("parse") or command.parse_intermixed_args
+        args: argparse.Namespace = parse(argv[1:])
+        return args
     return parser.parse_args(argv)

@@ -49,7 +49,7 @@ def example_request(model: Predictor) -> Example:
     plain = encode_request(signature.example(), name)
     if not any(spec.dtype.hasobject for spec in signature.inputs.values()):
         return Example(plain)
-    if any("keeps state" in note for note in model.report.plans[signature.name].notes):
+    if model.report.plans[signature.name].stateful:
         return Example(plain, advice=_FILL_IN)  # a trial would change its answers
     refusal = _refusal(model, signature, signature.example())
     if _NOT_AN_EXAMPLE not in refusal or len(signature.inputs) > 1:

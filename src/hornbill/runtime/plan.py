@@ -59,6 +59,7 @@ class Plan:
     """The same engine's variant for several rows. A static one takes them one at a time."""
     trials: list[Trial]
     notes: list[str]
+    stateful: bool = False
 
     @property
     def engine(self) -> str:
@@ -112,7 +113,7 @@ def make_report(bundle: Bundle, entry: Path, engine: str, default: str | None) -
         notes = _notes(manifest.signatures[name], manifest.facts[name])
         if single.caveat:
             notes.append(f"On the GPU, {single.caveat}.")
-        plans[name] = Plan(single, batch, trials, notes)
+        plans[name] = Plan(single, batch, trials, notes, manifest.facts[name].stateful)
     return Report(manifest.format, manifest.written_by, manifest.signature_defs, plans)
 
 

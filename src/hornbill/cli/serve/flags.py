@@ -25,8 +25,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     for add_group in (_models, _versions, _network, _security, _running):
         add_group(parser)
     flags.add_load_flags(parser)
-    parse = partial(dialect.parse, parser, parser.parse_intermixed_args)
-    parser.parse_intermixed_args = parse  # type: ignore[method-assign, assignment]
+    parser.set_defaults(parse=partial(dialect.parse, parser, parser.parse_intermixed_args))
 
 
 def _models(parser: argparse.ArgumentParser) -> None:
