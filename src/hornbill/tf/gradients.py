@@ -86,7 +86,10 @@ class Gradients:
         if output not in self._layers:
             raise InputError(no_such_layer("output", output, self._layers))
         mark, axis = self._layers[output]
-        return next(f"{name}:0" for name in nodes if name.endswith(f"/{mark}")), axis
+        # An export's `image` signature calls the same function, and has the same marks.
+        call = node_of(meta_graph.tensors(definition.outputs)[0])
+        inside = (name for name in nodes if name.startswith(f"{call}/"))
+        return next(f"{name}:0" for name in inside if name.endswith(f"/{mark}")), axis
 
 
 class _Derivative:

@@ -87,13 +87,22 @@ def _decoded(file: Any, channels: int) -> Any:
 
     def png() -> Any:
         values = tf.cast(tf.io.decode_png(file, 4), tf.int32)
-        colours, alpha = values[..., :3], values[..., 3:]
-        return values if channels == 4 else (colours * alpha + 255 * (255 - alpha) + 127) // 255
+        colours, alpha = _widened(values[..., :3], file), values[..., 3:]
+        if channels == 4:
+            return tf.concat([colours, alpha], -1)
+        return (colours * alpha + 255 * (255 - alpha) + 127) // 255
 
     values = tf.cond(tf.io.is_jpeg(file), jpeg, png)
     if channels == 1:
         values = (tf.reduce_sum(values * _LUMA, -1, keepdims=True) + 2**15) // 2**16
     return values
+
+
+def _widened(colours: Any, png: Any) -> Any:
+    """TensorFlow leaves opaque greys of 1, 2 or 4 bits unscaled, so that white would be black."""
+    header = tf.cast(tf.io.decode_raw(tf.strings.substr(png, 24, 2), tf.uint8), tf.int32)
+    white, is_grey = 2 ** tf.clip_by_value(header[0], 1, 8) - 1, tf.equal(header[1], 0)
+    return colours * tf.where(is_grey & (tf.reduce_max(colours) <= white), 255 // white, 1)
 
 
 def _resized(values: Any, steps: Steps) -> Any:

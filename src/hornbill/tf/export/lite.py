@@ -32,7 +32,10 @@ def convert(reference: Reference, name: str, rename: dict[str, str], one_row: bo
     with tempfile.TemporaryDirectory() as folder:
         meta_graph.write(meta, Path(folder))
         try:
-            return bytes(tf.lite.TFLiteConverter.from_saved_model(folder).convert())
+            converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+            # A loop's lists were traced for any number of rows, and still say so.
+            converter._experimental_default_to_single_batch_in_tensor_list_ops = one_row
+            return bytes(converter.convert())
         except OSError:
             raise
         except Exception as error:

@@ -1,0 +1,51 @@
+"""The `image` signature's operations give the pixels that Hornbill's own steps give."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from hornbill.pictures import SCALES, Ranking, Steps
+from hornbill.pictures.pixels import pixels
+
+pytestmark = pytest.mark.slow
+
+
+def files():
+    random = np.random.default_rng(0)
+    noise = Image.fromarray(random.integers(0, 256, (45, 70, 4), np.uint8))
+    deep = Image.fromarray(random.integers(0, 2**16, (45, 70), np.uint16))
+    kinds = {"JPEG": ["RGB", "L", "CMYK"], "PNG": ["RGB", "RGBA", "L", "LA", "P", "1"]}
+    pictures = [(noise.convert(mode), format) for format in kinds for mode in kinds[format]]
+    for picture, format in [*pictures, (deep, "PNG")]:
+        picture.save(file := io.BytesIO(), format)
+        yield f"{picture.mode} {format}", file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("channels", "layout", "dtype", "resize"),
+    [
+        (1, "HW", "uint8", "nearest"),
+        (3, "CHW", "float32", "bicubic"),
+        (3, "HWC", "float32", "area"),
+        (4, "HWC", "float32", "lanczos3"),
+    ],
+)
+def test_every_kind_of_jpeg_and_png_gives_the_same_pixels(channels, layout, dtype, resize):
+    from hornbill.tf.export.image import _pixels
+
+    steps = Steps("x", 20, 28, channels, layout, np.dtype(dtype), SCALES["0..255"], resize)
+    for kind, file in files():
+        want = pixels(file, steps, 10**6)
+        np.testing.assert_allclose(_pixels(file, steps), want, atol=0.01, err_msg=kind)
+
+
+@pytest.mark.parametrize("scores", [[[0.2], [0.9]], [[0.3, 0.1], [0.5, 0.5]]])
+def test_two_labels_fit_one_unit_or_two(scores):
+    from hornbill.tf.export.image import _ranked
+
+    scores, ranking = np.float32(scores), Ranking("y", ("no", "yes"), 2)
+    got = _ranked(scores, ranking)
+    for name, want in ranking.rank({"y": scores}).items():
+        assert got[name].numpy().tolist() == want.tolist()
