@@ -73,8 +73,7 @@ def novel(folder):
 
     @tf.function(input_signature=[tf.TensorSpec([None, 3])], autograph=False)
     def serve(x):
-        ids = tf.range(tf.shape(x)[0])
-        return {"y": tf.raw_ops.SegmentProdV2(data=x, segment_ids=ids, num_segments=tf.size(ids))}
+        return {"y": tf.random.experimental.stateless_shuffle(x, [1, 2])}
 
     tf.saved_model.save(tf.Module(), str(folder / "novel"), serve)
 

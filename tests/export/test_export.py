@@ -70,7 +70,7 @@ def test_labels_come_best_first_in_plain_tensorflow(pets, made, plain, python):
     for answer in answers:
         assert answer["classes"] == np.array(LABELS)[np.argsort(-want)[:, :2]].tolist()
         np.testing.assert_allclose(answer["scores"], -np.sort(-want)[:, :2], atol=1e-3)
-    assert ("SegmentProdV2" in novel) == (python == OLD)
+    assert ("StatelessShuffle" in novel) == (python == OLD)
 
 
 def test_each_scale_gives_keras_s_scores_in_plain_tensorflow(pets, made, plain, tmp_path):
@@ -102,7 +102,7 @@ def test_what_a_release_lacks_is_refused_by_name(made):
     fit(graph, "2.22")
     with pytest.raises(hornbill.ModelError) as refusal:
         fit(graph, "2.8")
-    assert "needs the attribute grad_a of MatMul, the operation SegmentProdV2," in str(
+    assert "needs the attribute grad_a of MatMul, the operation StatelessShuffle," in str(
         refusal.value
     )
     with pytest.raises(hornbill.OptionError, match=r"one of 1\.15, 2\.0"):
@@ -166,5 +166,5 @@ def test_an_lstm_becomes_a_tflite_file_of_built_in_operations(zoo, tmp_path):
 def test_what_litert_lacks_is_refused_by_name(made):
     from hornbill.tf.export.writer import Writer
 
-    with pytest.raises(hornbill.ModelError, match="needs SegmentProdV2"):
+    with pytest.raises(hornbill.ModelError, match="needs StatelessShuffle"):
         Writer(made / "novel", 1).to_lite("serving_default", {}, one_row=False)

@@ -18,7 +18,8 @@ def files():
     deep = Image.fromarray(random.integers(0, 2**16, (45, 70), np.uint16))
     kinds = {"JPEG": ["RGB", "L", "CMYK"], "PNG": ["RGB", "RGBA", "L", "LA", "P", "1"]}
     pictures = [(noise.convert(mode), format) for format in kinds for mode in kinds[format]]
-    for picture, format in [*pictures, (deep, "PNG")]:
+    few = [noise.convert("RGB").quantize(4), noise.quantize(16)]  # saved with 2 and 4 bits
+    for picture, format in [*pictures, *((other, "PNG") for other in (deep, *few))]:
         picture.save(file := io.BytesIO(), format)
         yield f"{picture.mode} {format}", file.getvalue()
 

@@ -23,8 +23,14 @@ def flatten(meta: MetaGraphDef, source: Path, folder: Path) -> tuple[MetaGraphDe
 
     `meta` is the runnable graph of the SavedModel in `source`, and is spoiled.
     """
-    if (source / "assets").is_dir():
-        shutil.copytree(source / "assets", folder / "assets", copy_function=shutil.copyfile)
+    for file in filter(Path.is_file, (source / "assets").rglob("*")):
+        copy = folder / file.relative_to(source)  # copytree would keep the cache's permissions
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+    if init := meta_graph.init_op(meta):
+        # As a signature, `tf.saved_model.load` would offer it to callers, and fail on its assets.
+        meta.signature_def.pop(meta_graph.INIT_SIGNATURE, None)
+        meta.collection_def[meta_graph.INIT_COLLECTIONS[0]].node_list.value[:] = [init]
     files = (source / "variables").glob("variables.*")
     parts = {file.name.removeprefix("variables"): file for file in files}
     saved = _plainly_restored(meta)

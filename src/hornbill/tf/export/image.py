@@ -87,7 +87,7 @@ def _decoded(file: Any, channels: int) -> Any:
 
     def png() -> Any:
         values = tf.cast(tf.io.decode_png(file, 4), tf.int32)
-        colours, alpha = _widened(values[..., :3], file), values[..., 3:]
+        colours, alpha = values[..., :3], _widened(values[..., 3:], file)
         if channels == 4:
             return tf.concat([colours, alpha], -1)
         return (colours * alpha + 255 * (255 - alpha) + 127) // 255
@@ -98,11 +98,11 @@ def _decoded(file: Any, channels: int) -> Any:
     return values
 
 
-def _widened(colours: Any, png: Any) -> Any:
-    """TensorFlow leaves opaque greys of 1, 2 or 4 bits unscaled, so that white would be black."""
-    header = tf.cast(tf.io.decode_raw(tf.strings.substr(png, 24, 2), tf.uint8), tf.int32)
-    white, is_grey = 2 ** tf.clip_by_value(header[0], 1, 8) - 1, tf.equal(header[1], 0)
-    return colours * tf.where(is_grey & (tf.reduce_max(colours) <= white), 255 // white, 1)
+def _widened(alpha: Any, png: Any) -> Any:
+    """TensorFlow gives an opaque PNG of 1, 2 or 4 bits an alpha of 1, 3 or 15."""
+    bits = tf.cast(tf.io.decode_raw(tf.strings.substr(png, 24, 1), tf.uint8)[0], tf.int32)
+    opaque = tf.reduce_all(tf.equal(alpha, 2 ** tf.minimum(bits, 8) - 1))
+    return tf.maximum(alpha, 255 * tf.cast(opaque, tf.int32))
 
 
 def _resized(values: Any, steps: Steps) -> Any:
