@@ -13,6 +13,7 @@ from hornbill.server.catalog import Catalog, Listing, Servable, State, Status
 from hornbill.server.status import Code
 from tests.server.browser import chromium, run_snippets, visiting
 from tests.server.rest.listening import hosting, listening, service_of
+from tests.support import wait_until
 
 PIXELS, DIGIT = demo.sample()
 AWKWARD = """<img src=x onerror=alert(1)> 'a' "b" $(c) \\n #?%é"""
@@ -71,6 +72,11 @@ def test_a_mounted_page_answers_an_edited_request_and_plots_it(browser, models):
         expect(tab.locator("#result .error")).to_contain_text("(None, 8, 8)")
         expect(tab.locator("#outcome")).to_have_text("Status 400")
         expect(tab.locator("#rate .second b")).not_to_have_text("0")
+
+        tab.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        tab.get_by_label("Copy the curl line").press("Enter")
+        line = tab.inner_text("#curl")
+        wait_until(lambda: tab.evaluate("navigator.clipboard.readText()") == line)
 
         tab.set_viewport_size({"width": 320, "height": 640})
         assert tab.evaluate("document.documentElement.scrollWidth") == 320

@@ -25,7 +25,7 @@ function firstRow(reply) {
 /** A list of bars for each output that is a vector of numbers. */
 function charts(row) {
   if (isNumbers(row.scores) && row.classes?.length === row.scores.length) {
-    return [bars(row.scores, (i) => row.classes[i].b64 ?? String(row.classes[i]), true)];
+    return [bars(row.scores, (i) => row.classes[i]?.b64 ?? String(row.classes[i]), true)];
   }
   return Object.entries(row)
     .filter(([, values]) => isNumbers(values) && values.length > 1)

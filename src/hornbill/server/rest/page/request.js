@@ -48,15 +48,13 @@ function startAfresh() {
   showRequest();
 }
 
-function advice({ method, inputs, example }) {
+function advice({ method, inputs }) {
   if (method !== "predict") return 'Give each example its features, as in {"age": 30}.';
   if (inputs.some(({ type }) => type.startsWith("string"))) {
     return 'Replace "text" with what the model reads. Send bytes as {"b64": "…"}.';
   }
-  if (inputs[0]?.shape?.length === 4 && !composer.signatures.some(takesPictures)) {
-    return "To drop pictures here, start the server with --image-scale.";
-  }
-  return example ? "" : 'There is no small example of this input. Paste {"instances": [row, …]}.';
+  const lacksScale = inputs[0]?.shape?.length === 4 && !composer.signatures.some(takesPictures);
+  return lacksScale ? "To drop pictures here, start the server with --image-scale." : "";
 }
 
 function showRequest() {
