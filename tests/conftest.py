@@ -4,15 +4,13 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from hornbill import telemetry
-from tests.support import wait_until
+from tests.support import made_by, wait_until
 
 telemetry.switch_off()
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -27,12 +25,7 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def zoo():
-    """The folder of the models in `tests/zoo.py`, made once for all of the run's processes."""
-    folder = Path(os.environ["HORNBILL_TEST_SCRATCH"], "zoo")
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "done").exists():
-            subprocess.run([sys.executable, Path(__file__).with_name("zoo.py"), folder], check=True)
-    return folder
+    return made_by("tests.zoo")
 
 
 @pytest.fixture

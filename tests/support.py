@@ -5,11 +5,25 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
+from filelock import FileLock
 
 ENGINES = ["onnxruntime", "openvino", "tensorflow"]
+
+
+def made_by(module):
+    """The folder that `python -m module FOLDER` writes, made once for the whole run."""
+    folder = Path(os.environ["HORNBILL_TEST_SCRATCH"], module, module.rpartition(".")[2])
+    folder.parent.mkdir(exist_ok=True)
+    with FileLock(folder.with_name("lock")):
+        if not folder.with_name("done").exists():
+            command = [sys.executable, "-m", module, folder]
+            subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
+            folder.with_name("done").touch()
+    return folder
 
 
 def assert_close(got, want):

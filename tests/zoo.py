@@ -92,4 +92,3 @@ if __name__ == "__main__":
     tf_keras.utils.set_random_seed(0)
     for make in (mlp, lstm, towers, graphs, counter):
         make(target)
-    (target / "done").touch()

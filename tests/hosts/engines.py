@@ -1,32 +1,26 @@
 """A handle on every engine, for the applications that these tests start."""
 
 import asyncio
-import os
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 
 import hornbill
 from tests.cases import Case
-from tests.support import ENGINES
+from tests.support import ENGINES, made_by
 
 ALL = [*ENGINES, "litert"]
 _LITE = Case("tf215-tflite-float")
 
 
-def _zoo():
-    return Path(os.environ["HORNBILL_TEST_SCRATCH"], "zoo")
-
-
 def load(engines=ALL):
     """With two threads each, so that the engines have thread pools to lose in a fork."""
-    paths = dict.fromkeys(ENGINES, _zoo() / "lstm.h5") | {"litert": _LITE.model}
+    paths = dict.fromkeys(ENGINES, made_by("tests.zoo") / "lstm.h5") | {"litert": _LITE.model}
     return [hornbill.load(paths[name], engine=name, threads=2) for name in engines]
 
 
 def _recorded():
-    with np.load(_zoo() / "lstm.npz") as lstm:
+    with np.load(made_by("tests.zoo") / "lstm.npz") as lstm:
         lite = _LITE.arrays("in")["image"], _LITE.arrays("out")["scores"]
         return dict.fromkeys(ENGINES, (lstm["x"], lstm["y"])) | {"litert": lite}
 

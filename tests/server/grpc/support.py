@@ -2,19 +2,15 @@
 
 import asyncio
 import contextlib
-import os
-import subprocess
-import sys
 import threading
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import trustme
-from filelock import FileLock
 
 from hornbill.server.grpc import start
 from tests.server.running import free_port
+from tests.support import made_by
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 DTYPES = [*INTEGERS, "float16", "float32", "float64", "bool", "object"]
@@ -42,13 +38,7 @@ def assert_same(got, want):
 
 
 def kinds_path():
-    """The model of `kinds.py`, made once for all of the run's processes."""
-    folder = Path(os.environ["HORNBILL_TEST_SCRATCH"], "kinds")
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "saved_model.pb").exists():
-            command = [sys.executable, "-m", "tests.server.grpc.kinds", folder]
-            subprocess.run(command, cwd=Path(__file__).parents[3], check=True)
-    return folder
+    return made_by("tests.server.grpc.kinds")
 
 
 def certificates(folder):

@@ -1,24 +1,14 @@
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
-from filelock import FileLock
 
 import hornbill
 from hornbill import demo
 from tests.server.rest.listening import listening, service_of
+from tests.support import made_by
 
 
 @pytest.fixture(scope="session")
 def kinds_folder():
-    folder = Path(os.environ["HORNBILL_TEST_SCRATCH"], "kinds")
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            script = Path(__file__).with_name("kinds.py")
-            subprocess.run([sys.executable, script, folder], check=True)
-    return folder
+    return made_by("tests.server.rest.kinds")
 
 
 @pytest.fixture(scope="package")
