@@ -52,6 +52,20 @@ def test_each_signature_is_described_with_a_request_for_it(client):
         assert output in reply.json()["predictions"][0]
 
 
+def test_a_model_with_hooks_gets_an_example_that_reaches_them(tmp_path):
+    (tmp_path / "hooks.py").write_text(
+        f"def preprocess(row): return {{'text': {PIXELS}}}[row]\n"
+        "def postprocess(row): return int(row.argmax())\n"
+    )
+    with (
+        hornbill.load(demo.MODEL, hooks=tmp_path / "hooks.py") as model,
+        listening(service_of({"m": model})) as client,
+    ):
+        [signature] = client.get("/page/models/m").json()["signatures"]
+        reply = client.post(f"/v1/models/m:{signature['method']}", content=signature["example"])
+    assert reply.json() == {"predictions": [DIGIT]}
+
+
 @pytest.mark.slow
 def test_a_mounted_page_answers_an_edited_request_and_plots_it(browser, models):
     app = Starlette(routes=[Mount("/ml/v1", hornbill.asgi({AWKWARD: models["digits"]}))])

@@ -19,7 +19,7 @@ from hornbill.protocol import examples_json
 from hornbill.protocol.predict import encode_request
 from hornbill.server.catalog import Predictor
 from hornbill.server.rest.exchange import Reply, Request, json_reply
-from hornbill.signature import Signature, TensorSpec
+from hornbill.signature import Hooked, Signature, TensorSpec
 
 _LINKED = re.compile(r'<link rel="stylesheet" href="(.+?)">|<script src="(.+?)"></script>')
 _POLICY = (
@@ -84,7 +84,7 @@ def _describe(model: Predictor) -> dict[str, Any]:
                 "is_default": name == default,
                 "inputs": _tensors(signature.inputs),
                 "outputs": _tensors(signature.outputs),
-                "method": examples_json.method_of(signature) or "predict",
+                "method": _method(signature),
                 "example": _example(signature, None if name == default else name),
             }
             for name, signature in model.signatures.items()
@@ -96,9 +96,15 @@ def _tensors(specs: dict[str, TensorSpec]) -> list[dict[str, Any]]:
     return [{"name": name, "type": str(spec), "shape": spec.shape} for name, spec in specs.items()]
 
 
+def _method(signature: Signature) -> str:
+    """Hooks declare one string in and one out, which only looks like a regressor."""
+    found = None if isinstance(signature, Hooked) else examples_json.method_of(signature)
+    return found or "predict"
+
+
 def _example(signature: Signature, name: str | None) -> str | None:
     """A request's text. The model is not run to make it: looking at the page changes no state."""
-    if examples_json.method_of(signature):
+    if _method(signature) != "predict":
         named = {"signature_name": name} if name else {}
         return json.dumps({**named, "examples": [{}]})
     rows = [(spec.shape or ())[1:] for spec in signature.inputs.values()]
