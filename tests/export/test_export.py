@@ -166,5 +166,5 @@ def test_an_lstm_becomes_a_tflite_file_of_built_in_operations(zoo, tmp_path):
 def test_what_litert_lacks_is_refused_by_name(made):
     from hornbill.tf.export.writer import Writer
 
-    with pytest.raises(hornbill.ModelError, match="needs StatelessShuffle"):
+    with pytest.raises(hornbill.ModelError, match=r"needs .*StatelessShuffle"):
         Writer(made / "novel", 1).to_lite("serving_default", {}, one_row=False)
