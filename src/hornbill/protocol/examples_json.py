@@ -9,13 +9,15 @@ import numpy as np
 
 from hornbill.errors import InputError
 from hornbill.protocol import examples, json_tensors
-from hornbill.signature import Signature
+from hornbill.signature import Hooked, Signature
 
 _CHECKS = {"classify": examples.check_classifier, "regress": examples.check_regressor}
 
 
 def method_of(signature: Signature) -> str | None:
     """Which of the two calls the signature fits, if either."""
+    if isinstance(signature, Hooked):  # its rows are the hooks' to read, whatever they look like
+        return None
     for method, check in _CHECKS.items():
         with contextlib.suppress(InputError):
             check(signature)

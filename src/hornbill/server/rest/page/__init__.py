@@ -98,7 +98,7 @@ def _tensors(specs: dict[str, TensorSpec]) -> list[dict[str, Any]]:
 
 def _method(signature: Signature) -> str:
     """Hooks declare one string in and one out, which only looks like a regressor."""
-    found = None if isinstance(signature, Hooked) else examples_json.method_of(signature)
+    found = examples_json.method_of(signature)
     return found or "predict"
 
 
