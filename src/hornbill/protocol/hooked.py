@@ -34,7 +34,7 @@ def from_json(value: Any, depth: int = 0) -> Any:
 def from_tensors(feed: Arrays) -> dict[str, Any]:
     """Strings become text, unless they are not UTF-8 or their name ends in `_bytes`."""
     columns = {}
-    for name, array in feed.items():
+    for name, array in sorted(feed.items()):  # a protobuf map has no order
         is_text = array.dtype.hasobject and not name.endswith("_bytes")
         values = np.atleast_1d(array)
         columns[name] = (np.frompyfunc(_text, 1, 1)(values) if is_text else values).tolist()
