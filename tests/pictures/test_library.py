@@ -76,7 +76,7 @@ def test_a_quantised_model_gets_and_gives_real_values(made):
         answer = model.predict([plain((0, 255, 191))] * 2)
     assert answer["classes"].tolist() == [[b"green", b"blue", b"red"]] * 2
     np.testing.assert_allclose(answer["scores"], [[1, 0.5, -1]] * 2, atol=0.02)
-    with pytest.raises(OptionError, match="quantised for values from -1"):
+    with pytest.raises(OptionError, match="is quantised for values from"):
         hornbill.load(path, image_scale="0..255")
 
 

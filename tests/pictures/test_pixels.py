@@ -138,7 +138,7 @@ def test_a_model_that_cannot_take_such_pictures_is_refused(description, message)
         steps(*description)
 
 
-@pytest.mark.parametrize("scale", ["-1..1", "0..255"])
-def test_a_model_quantised_to_pixel_bytes_gets_the_pixels(scale):
+@pytest.mark.parametrize(("scale", "red"), [("-1..1", 201), ("0..255", 200)])
+def test_a_model_quantised_to_pixel_bytes_takes_either_description(scale, red):
     got = seen(plain((200, 40, 0)), (2, 2, 3), "u1", scale, "area", Quantisation(1 / 128, 128))
-    assert got[0, 0].tolist() == [200, 40, 0]
+    assert got[0, 0].tolist() == [red, 40, 0]

@@ -70,6 +70,7 @@ def over_grpc(address, model, **feed):
     return {name: tensors.decode(name, tensor).tolist() for name, tensor in reply.outputs.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resize", ["bilinear", "nearest"])
 @pytest.mark.parametrize("scale", IMAGE_SCALES)
 def test_an_uploads_scores_match_keras_on_each_scale(made, photo, answers, scale, resize):

@@ -43,10 +43,10 @@ def _taps(method: str, old: int, new: int, channels: int) -> _Taps:
     places, weights = _METHODS[method](np.float32(old) / np.float32(new), new)
     if method in ("bicubic", "lanczos3", "lanczos5"):  # the others repeat the edge instead
         weights = weights * ((places >= 0) & (places < old))
-    weights = (weights / weights.sum(axis=0)).astype(np.float32)
+        weights /= weights.sum(axis=0)
     first = places.clip(0, old - 1).astype(np.intp) * channels
     each = first[..., np.newaxis] + np.arange(channels)
-    return each.reshape(len(places), -1), weights.repeat(channels, axis=1)
+    return each.reshape(len(places), -1), weights.astype(np.float32).repeat(channels, axis=1)
 
 
 def _centres(ratio: np.float32, new: int) -> Array:
@@ -82,7 +82,8 @@ def _lanczos(radius: int, ratio: np.float32, new: int) -> _Taps:
 def _area(ratio: np.float32, new: int) -> _Taps:
     edges = np.arange(new + 1, dtype=np.float32) * ratio
     places = np.floor(edges[:-1]) + np.arange(int(np.ceil(ratio)) + 1)[:, np.newaxis]
-    return places, (np.minimum(places + 1, edges[1:]) - np.maximum(places, edges[:-1])).clip(0)
+    covered = np.minimum(places + 1, edges[1:]) - np.maximum(places, edges[:-1])
+    return places, covered.clip(0) / ratio
 
 
 _METHODS: dict[str, Callable[[np.float32, int], _Taps]] = {
