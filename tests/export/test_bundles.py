@@ -10,6 +10,7 @@ import pytest
 
 import hornbill
 from hornbill.bundle import Bundle, fingerprint
+from hornbill.exporting import evidence
 from hornbill.options import Options
 from hornbill.runtime.adoption import adopt
 from hornbill.sources import identify
@@ -141,3 +142,17 @@ def test_an_export_with_a_harmful_graph_is_refused_whatever_its_manifest_says(co
     reseal(copy, "saved_model.pb")
     with pytest.raises(hornbill.ModelError, match="ReadFile"):
         hornbill.load(copy)
+
+
+def test_a_manifest_is_still_written_as_format_1_has_it(tmp_path):
+    """A new field of Signature or Facts would change the format, and so needs a new number."""
+    kept, written = Bundle(KEPT / "1"), Bundle(tmp_path)
+    written.write_manifest(kept.manifest)
+    assert written.manifest_path.read_text() == kept.manifest_path.read_text()
+
+
+def test_an_export_that_answers_otherwise_than_its_source_is_stopped():
+    probes = Bundle(KEPT / "1").probes("predict", most=1)
+    evidence.require(probes, lambda feed: probes[0].answer, "LiteRT")
+    with pytest.raises(hornbill.ModelError, match="in LiteRT, output 'kind' is off by"):
+        evidence.require(probes, lambda feed: {"kind": probes[0].answer["kind"] * 1.01}, "LiteRT")
