@@ -59,6 +59,16 @@ def test_the_real_command_prints_a_table_that_cannot_drive_the_terminal(mlp, tmp
     assert_close(np.array([line[1:] for line in lines[1:]], float), y[:2])
 
 
+def test_tables_whose_columns_are_in_different_orders_need_the_order_named(run, mlp, tmp_path):
+    model, x, y = mlp
+    first, second = table(tmp_path / "1.csv", x[:2]), tmp_path / "2.csv"
+    pd.read_csv(first).iloc[:, ::-1].to_csv(second, index=False)
+    words = "predict", model, first, second, "-o", tmp_path / "out.npy"
+    assert "another order" in run(*words).err
+    assert run(*words, "--columns=a,b,c,d,e,f").code == 0
+    assert_close(np.load(tmp_path / "out.npy"), y[[0, 1, 0, 1]])
+
+
 def test_cells_stay_text_in_a_spreadsheet(run, mlp, tmp_path):
     ids = ["=1+1", "@SUM(A1)", " +x", "-5", "plain"]
     run("predict", mlp[0], table(tmp_path / "in.csv", mlp[1][:5], ids), "-o", tmp_path / "out.csv")

@@ -59,6 +59,7 @@ def values(items, name="pair"):
         "sep=;\na;b\n1,5;-2\n0,25;4000\n",
         "Results, by day\n\na;b\n\n1,5;-2\n;\n0,25;4000\n\n",
         "Results,,,\n,,,\n,a,b,\n, 1.5, -2,\n,0.25,4000,\n",
+        "a,notes,b\n1.5,,-2\n0.25,,4000\n",
         ",a,b\n0,1.5,-2\n1,0.25,4000\n",
         'name,a,b,label\n"Ann,\nB",1.5,-2,1\nBob,0.25,4000,0\n',
     ],

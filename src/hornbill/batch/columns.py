@@ -27,6 +27,10 @@ _COUNTER_ROWS = 5  # fewer may count up by chance
 
 
 def table_source(table: Table, signature: Signature, reading: Reading) -> Source:
+    if not table.head:
+        first = next(table.records(), None)
+        came = f"{first.place}: {first.problem}" if first else "there are none."
+        raise InputError(f"Expected rows under {listed(table.columns)}; {came}")
     kept = _named(table, reading.keep, "--keep")
     free = [column for column in table.columns if column not in kept]
     if is_hooked(signature):
@@ -51,7 +55,7 @@ def table_source(table: Table, signature: Signature, reading: Reading) -> Source
                     item.problem = str(error)
             yield item
 
-    return Source(table.path, signature.name, ids, table.count, items)
+    return Source(table.path, signature.name, ids, table.count, items, [c for names in fed.values() for c in names])
 
 
 def _match(
@@ -80,7 +84,7 @@ def _match(
             raise InputError(
                 f"Input {name!r} takes {wanted or 'some'} value(s) a row; got {len(columns)} "
                 f"column(s): {listed(columns) or 'none'}. "
-                + (f"Set aside as ids, labels or of another type: {listed(aside)}. " * bool(aside))
+                + (f"Set aside as ids, labels, empty or of another type: {listed(aside)}. " * bool(aside))
                 + "Name those that are not inputs with --keep, or the inputs with --columns."
             )
         if nested and len(columns) > 1 and name in unfed:
@@ -141,7 +145,7 @@ def _may_feed(table: Table, column: str, text: bool) -> bool:
         kinds = [is_value(cell) for cell in cells if not is_missing(cell)]
     else:
         kinds = [_is_numeric(cell) for cell in cells]
-    return not kinds or (not all(kinds) if text else any(kinds))
+    return not all(kinds) if text else any(kinds)
 
 
 def _is_numeric(cell: Any) -> bool:
@@ -164,7 +168,7 @@ def _holds_lists(table: Table, column: str) -> bool:
     cells = [row.get(column) for row in table.head]
     if table.numbers:
         return any(str(cell).lstrip().startswith("[") for cell in cells)
-    return not cells or any(isinstance(cell, list) for cell in cells)
+    return any(isinstance(cell, list) for cell in cells)
 
 
 def _converter(

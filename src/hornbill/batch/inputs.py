@@ -23,12 +23,18 @@ _FILE = "file"
 
 
 def open_sources(paths: Sequence[Path], model: Model, reading: Reading) -> list[Source]:
-    sources = []
+    sources: list[Source] = []
     for path in paths:
         try:
             source = _open(path, model, reading)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+        for other in sources:
+            if other.fed != source.fed and set(other.fed) == set(source.fed):
+                raise InputError(
+                    f"{path} has the columns of {other.path} in another order. Give the model's "
+                    "order with --columns."
+                )
         sources.append(_with_file(source) if len(paths) > 1 else source)
     if len({source.signature for source in sources}) > 1:
         raise InputError("Expected only pictures, or none; got both kinds. Run once for each.")

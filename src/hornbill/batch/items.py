@@ -44,6 +44,8 @@ class Source:
     count: int
     """About how many items there are."""
     items: Callable[[], Iterator[Item]]
+    fed: Sequence[str] = ()
+    """A table's columns, in the order in which the model gets them."""
 
 
 @dataclass(slots=True)

@@ -2,7 +2,9 @@
 
 import argparse
 import codecs
+import io
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -51,6 +53,8 @@ def harmless_messages() -> Iterator[None]:
         record.msg, record.args = printable(record.getMessage()), ()
         return True
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("hornbill")
     log.addFilter(escape)
     try:
