@@ -83,7 +83,8 @@ def _area(ratio: np.float32, new: int) -> _Taps:
     edges = np.arange(new + 1, dtype=np.float32) * ratio
     places = np.floor(edges[:-1]) + np.arange(int(np.ceil(ratio)) + 1)[:, np.newaxis]
     covered = np.minimum(places + 1, edges[1:]) - np.maximum(places, edges[:-1])
-    return places, covered.clip(0) / ratio
+    within_one = (places < edges[:-1]) & (places + 1 > edges[1:])  # exact, though its edges round
+    return places, np.where(within_one, 1, covered.clip(0) / ratio)
 
 
 _METHODS: dict[str, Callable[[np.float32, int], _Taps]] = {
