@@ -55,7 +55,14 @@ def table_source(table: Table, signature: Signature, reading: Reading) -> Source
                     item.problem = str(error)
             yield item
 
-    return Source(table.path, signature.name, ids, table.count, items, [c for names in fed.values() for c in names])
+    return Source(
+        table.path,
+        signature.name,
+        ids,
+        table.count,
+        items,
+        [c for names in fed.values() for c in names],
+    )
 
 
 def _match(
@@ -84,7 +91,10 @@ def _match(
             raise InputError(
                 f"Input {name!r} takes {wanted or 'some'} value(s) a row; got {len(columns)} "
                 f"column(s): {listed(columns) or 'none'}. "
-                + (f"Set aside as ids, labels, empty or of another type: {listed(aside)}. " * bool(aside))
+                + (
+                    f"Set aside as ids, labels, empty or of another type: {listed(aside)}. "
+                    * bool(aside)
+                )
                 + "Name those that are not inputs with --keep, or the inputs with --columns."
             )
         if nested and len(columns) > 1 and name in unfed:

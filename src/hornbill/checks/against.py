@@ -9,6 +9,7 @@ from hornbill.batch.items import Item, listed
 from hornbill.checks.behaviour import same
 from hornbill.checks.findings import Finding, Remark
 from hornbill.checks.rows import arrays_of, ask
+from hornbill.errors import InputError
 from hornbill.signature import Arrays, Signature
 
 _MOST_ROWS = 32
@@ -18,6 +19,10 @@ def compare(
     local: Predict, remote: Predict, signature: Signature, items: list[Item]
 ) -> Iterator[Remark]:
     ours = [item for item in ask(local, signature, items[:_MOST_ROWS]) if item.answer is not None]
+    if not ours:
+        raise InputError(
+            "Nothing could be compared. Give SAMPLES that the model and its hooks take."
+        )
     theirs = ask(remote, signature, ours)
     differences = [
         f"{mine.place}: {difference}"

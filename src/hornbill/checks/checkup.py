@@ -174,10 +174,8 @@ class Checkup(ExitStack):
         model = self._load()
         if name not in model.signatures:
             yield "The server's answers to pictures were not compared: give --image-scale."
-        elif is_hooked(signature := model.signature(name)) and isinstance(items[0].row, dict):
-            raise InputError("With hooks, --against needs SAMPLES of one column of text.")
         else:
-            yield from against.compare(model.predict, remote, signature, items)
+            yield from against.compare(model.predict, remote, model.signature(name), items)
 
 
 def _require(steady: bool) -> None:
