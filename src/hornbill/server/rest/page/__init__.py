@@ -19,7 +19,7 @@ from hornbill.protocol import examples_json
 from hornbill.protocol.predict import encode_request
 from hornbill.server.catalog import Predictor
 from hornbill.server.rest.exchange import Reply, Request, json_reply
-from hornbill.signature import Hooked, Signature, TensorSpec
+from hornbill.signature import Signature, TensorSpec
 
 _LINKED = re.compile(r'<link rel="stylesheet" href="(.+?)">|<script src="(.+?)"></script>')
 _POLICY = (
