@@ -2,11 +2,12 @@
 
 import asyncio
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, Protocol
 
 from hornbill.protocol import hooked
+from hornbill.protocol.limits import Limits
 from hornbill.server.catalog import Catalog, Servable
 from hornbill.server.metrics import Metrics
 from hornbill.server.status import Code, Refusal
@@ -26,6 +27,7 @@ class Settings:
     rest_timeout_seconds: float = 30
     tensor_content: bool = False
     """gRPC replies carry raw bytes, and not typed fields."""
+    limits: Limits = field(default_factory=Limits)
 
 
 class Control(Protocol):

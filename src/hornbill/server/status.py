@@ -4,6 +4,7 @@ import logging
 from enum import IntEnum
 
 from hornbill.errors import HornbillError, InputError
+from hornbill.protocol.limits import TooLargeError
 
 log = logging.getLogger("hornbill")
 
@@ -58,6 +59,8 @@ def explain(error: Exception) -> tuple[Code, str]:
     """What the client is told. Only its own mistakes are told in full; the rest go to the log."""
     if isinstance(error, Refusal):
         return error.code, error.message
+    if isinstance(error, TooLargeError):
+        return Code.RESOURCE_EXHAUSTED, str(error)
     if isinstance(error, InputError):
         return Code.INVALID_ARGUMENT, str(error)
     log.error("A request failed", exc_info=error)

@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from hornbill.protocol.limits import TooLargeError
 from hornbill.server.access_log import log_request
 from hornbill.server.rest import compression, page
 from hornbill.server.rest.exchange import Headers, Reply, Request, json_reply
@@ -57,7 +58,9 @@ class RestApp:
             code = Code.OK if reply.status == 200 else Code.UNAVAILABLE
         except Exception as error:
             code, text = explain(error)
-            reply = json_reply({"error": text}, HTTP_STATUS[code])
+            reply = json_reply(
+                {"error": text}, 413 if isinstance(error, TooLargeError) else HTTP_STATUS[code]
+            )
             if code is Code.UNAUTHENTICATED:
                 if route.handler is page.show and b"html" in request.headers.get(b"accept", b""):
                     reply = page.document(reply.status)  # which asks for the key
