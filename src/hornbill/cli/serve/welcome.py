@@ -50,4 +50,5 @@ class Welcome:
             example = example_request(model)
             lines += [f"# {example.advice}"] if example.advice else []
         key = f' -H "Authorization: Bearer ${KEY_VARIABLE}"' if self.keyed else ""
-        return [*lines, curl_line(self._url, name, example) + key, ""]
+        # Advice at the end of the line would make the key a part of its comment.
+        return [*lines, curl_line(self._url, name, example._replace(advice="")) + key, ""]
