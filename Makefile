@@ -22,8 +22,14 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
 
-test-slow: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
+test-slow: $(READY) build/kserve
+	old=$${HORNBILL_TEST_TF28:-$$(scripts/old_tensorflow.sh $(BIN)/uv)} && \
+		HORNBILL_TEST_TF28=$$old $(BIN)/pytest -n 2 --dist loadfile -m slow $(ARGS)
+
+# Only its schemas are read, so none of its dependencies is installed.
+build/kserve: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --python-version 3.11 --no-deps --target $@ \
+		kserve==0.21.0
 
 # Other people's models, with the answers of their own libraries. They are not in this repository.
 CORPUS ?= ../shared/corpus
@@ -32,6 +38,7 @@ test-corpus: $(READY)
 
 test-install: $(READY)
 	$(BIN)/python scripts/check_install.py
+	$(BIN)/python -m scripts.check_image
 
 lint: $(READY)
 	$(BIN)/ruff check
