@@ -11,6 +11,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+assert "hornbill" not in sys.modules
+sys.modules["hornbill"] = None  # where it is installed, importing it now fails
+
 
 def read(value):
     return Path(value[1:]).read_bytes() if str(value).startswith("@") else value
@@ -38,5 +41,4 @@ for call in json.load(sys.stdin):
         answers.append(both_ways(*call))
     except Exception as error:
         answers.append(str(error))
-assert "hornbill" not in sys.modules
 print(json.dumps(answers, default=bytes.decode))

@@ -17,6 +17,10 @@ from tests.support import assert_close
 pytestmark = pytest.mark.slow
 
 OLD = os.environ.get("HORNBILL_TEST_TF28")
+needs_old = pytest.mark.skipif(not OLD, reason="needs a TensorFlow 2.8 in HORNBILL_TEST_TF28")
+each_tensorflow = pytest.mark.parametrize(
+    "python", [sys.executable, pytest.param(OLD, marks=needs_old)], ids=["this", "2.8"]
+)
 LABELS = ["cat", "dog", "eel"]
 
 
@@ -58,22 +62,17 @@ def test_the_command_writes_a_version_that_tf_serving_can_take(pets):
     }
 
 
-@pytest.mark.parametrize("python", [sys.executable, OLD], ids=["this", "2.8"])
+@each_tensorflow
 def test_labels_come_best_first_in_plain_tensorflow(pets, made, plain, python):
-    if not python:
-        pytest.skip("needs HORNBILL_TEST_TF28, a Python that has TensorFlow 2.8")
     want = np.array(json.loads((made / "scores.json").read_text())["-1..1 nearest"])
-    answers, novel = plain(
-        [(pets[0], "image", pictures(made)), (made / "novel", "serving_default", {"x": [[1] * 3]})],
-        python,
-    )
+    [answers] = plain([(pets[0], "image", pictures(made))], python)
     for answer in answers:
         assert answer["classes"] == np.array(LABELS)[np.argsort(-want)[:, :2]].tolist()
         np.testing.assert_allclose(answer["scores"], -np.sort(-want)[:, :2], atol=1e-3)
-    assert ("StatelessShuffle" in novel) == (python == OLD)
 
 
-def test_each_scale_gives_keras_s_scores_in_plain_tensorflow(pets, made, plain, tmp_path):
+@each_tensorflow
+def test_each_scale_gives_keras_s_scores_in_plain_tensorflow(pets, made, plain, tmp_path, python):
     """The writer runs in this process, which saves twenty starts of TensorFlow."""
     from hornbill.export_layout import Layout
     from hornbill.pictures import Steps
@@ -86,10 +85,27 @@ def test_each_scale_gives_keras_s_scores_in_plain_tensorflow(pets, made, plain, 
         (tmp_path / case).mkdir()
         layout = Layout({"serving_default": "predict"}, {}, steps=Steps.of(inner, *case.split()))
         writer.write(layout, tmp_path / case)
-    answers = plain([(tmp_path / case, "image", pictures(made)) for case in scores])
+    answers = plain([(tmp_path / case, "image", pictures(made)) for case in scores], python)
     for (case, want), ways in zip(scores.items(), answers, strict=True):
         for answer in ways:
             np.testing.assert_allclose(answer["kind"], want, atol=1e-3, err_msg=case)
+
+
+@needs_old
+def test_tensorflow_2_8_runs_what_is_let_through_and_fails_on_what_is_refused(
+    made, zoo, plain, tmp_path
+):
+    with pytest.raises(hornbill.ModelError, match="StatelessShuffle"):
+        hornbill.export(made / "novel", tmp_path / "novel", for_tensorflow="2.8")
+    novel = hornbill.export(made / "novel", tmp_path / "novel")
+    assert novel.name == "1"
+    lstm = hornbill.export(zoo / "lstm.h5", tmp_path / "lstm", for_tensorflow="2.8")
+    recorded = np.load(zoo / "lstm.npz")
+    calls = [(novel, {"x": [[1, 2, 3]]}), (lstm, {"tokens": recorded["x"]})]
+    failure, answers = plain([(folder, "serving_default", x) for folder, x in calls], OLD)
+    assert "Op type not registered 'StatelessShuffle'" in failure
+    for answer in answers:
+        assert_close(answer["score"], recorded["y"])
 
 
 def test_what_a_release_lacks_is_refused_by_name(made):
