@@ -7,7 +7,7 @@ import sys
 from benchmarks.common import FOLDER
 from hornbill import telemetry
 
-NAMES = ("startup", "predict", "live", "memory")
+NAMES = ("startup", "predict", "parse", "live", "memory")
 
 telemetry.switch_off()
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

@@ -9,7 +9,7 @@ import numpy as np
 from hornbill.errors import InputError
 from hornbill.values import Array, Arrays, check_ids, to_array
 
-__all__ = ["Array", "Arrays", "Hooked", "Shape", "Signature", "TensorSpec"]
+__all__ = ["Array", "Arrays", "Hooked", "Shape", "Signature", "TensorSpec", "takes_anything"]
 
 Shape = tuple[int | None, ...]
 
@@ -154,6 +154,11 @@ class Hooked(Signature):
 
     any_input: bool = False
     any_output: bool = False
+
+
+def takes_anything(signature: Signature) -> bool:
+    """Whether its input goes to a hook, and is no tensor."""
+    return isinstance(signature, Hooked) and signature.any_input
 
 
 def _names_text(names: Any) -> str:

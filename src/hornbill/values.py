@@ -6,6 +6,7 @@ NumPy alone is too willing: asked for floats, it reads "1.5" as a number and Non
 import numbers
 import reprlib
 from decimal import Decimal
+from itertools import chain
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,7 +17,9 @@ from hornbill.errors import InputError
 Array = npt.NDArray[Any]
 Arrays = dict[str, Array]
 
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
+MAX_RANK = 32
+"""NumPy can make arrays of more axes, but not iterate over them."""
 
 
 def to_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
@@ -25,11 +28,15 @@ def to_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
         raise InputError(
             f"Input {name!r} must have no missing values; got a masked array. Fill it."
         )
+    # Text stays in Python objects: NumPy's own strings drop trailing zero bytes, and make every
+    # item as wide as the widest.
+    as_objects = dtype.kind == "O" or (type(value) is list and _holds_text(value))
     try:
-        # Text stays in Python objects: NumPy's own strings drop trailing zero bytes.
-        array = np.asarray(value, dtype=object if dtype.kind == "O" else None)
+        array = np.asarray(value, dtype=object if as_objects else None)
     except ValueError:
         _refuse_ragged(name)
+    if array.ndim > MAX_RANK:
+        raise InputError(f"Input {name!r} may be nested {MAX_RANK} deep; got {array.ndim}.")
     if dtype.kind == "O":
         return _to_bytes(name, array)
     if array.dtype.kind in "Mm":  # as objects, the finest of these would pass for integers
@@ -40,6 +47,8 @@ def to_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
     rounded = dtype == np.uint64 and array.dtype.kind == "f" and isinstance(value, list | tuple)
     if rounded or array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
         array = _to_numbers(name, np.asarray(value, dtype=object), dtype)
+    if array.dtype == dtype:
+        return array
     if dtype.kind in "biu":
         _check_whole(name, array, dtype)
         return array.astype(dtype, copy=False)
@@ -49,7 +58,10 @@ def to_array(name: str, value: Any, dtype: np.dtype[Any]) -> Array:
 
 def check_ids(name: str, array: Array, ids: range) -> None:
     """Refuse an index outside its table. Ids sent as floats are truncated, as the model does."""
-    if array.size and not (array.min() > ids.start - 1 and array.max() < ids.stop):
+    if not array.size:
+        return
+    # On one row, min and max cost five times as much as this.
+    if not (array.item(array.argmin()) > ids.start - 1 and array.item(array.argmax()) < ids.stop):
         inside = (array > ids.start - 1) & (array < ids.stop)
         _refuse(
             name,
@@ -60,7 +72,20 @@ def check_ids(name: str, array: Array, ids: range) -> None:
         )
 
 
+def _holds_text(level: list[Any]) -> bool:
+    """Whether the innermost of these nested lists do."""
+    for _ in range(2 * MAX_RANK):  # as deep as NumPy looks
+        kinds = set(map(type, level))
+        if list not in kinds:
+            return str in kinds or bytes in kinds
+        lists = level if len(kinds) == 1 else (item for item in level if type(item) is list)
+        level = list(chain.from_iterable(lists))
+    return False
+
+
 def _to_bytes(name: str, array: Array) -> Array:
+    if set(map(type, array.flat)) == {bytes}:
+        return array.copy()
     result = np.empty(array.size, dtype=object)
     for index, item in enumerate(array.flat):
         if isinstance(item, bytes | bytearray | memoryview):
@@ -101,7 +126,7 @@ def _check_whole(name: str, array: Array, dtype: np.dtype[Any]) -> None:
     else:
         wide = array.astype(np.float64) if array.dtype.kind == "f" else array
         # A float this large may have been a different integer before it shared a list with floats.
-        limit = _EXACT_IN_FLOAT if array.dtype.kind == "f" else np.inf
+        limit = EXACT_IN_FLOAT if array.dtype.kind == "f" else np.inf
         with np.errstate(invalid="ignore"):
             good = (wide >= low) & (wide <= high) & (abs(wide) < limit) & (wide % 1 == 0)
     if not np.all(good):

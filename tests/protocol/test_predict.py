@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hornbill.errors import InputError
+from hornbill.protocol.limits import Limits
 from hornbill.protocol.predict import decode_request, encode_reply, encode_request
 from hornbill.signature import Signature, TensorSpec
 
@@ -16,7 +17,7 @@ TWO = Signature("two", {"x": NUMBERS, "word": WORDS}, {})
 
 
 def feed(document, signature):
-    return decode_request(json.dumps(document).encode()).feed(signature)
+    return decode_request(json.dumps(document).encode(), Limits()).feed(signature)
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ def feed(document, signature):
     ],
 )
 def test_rows_and_columns_mean_the_same(document):
-    assert feed(document, TWO) == {"x": [1, 2], "word": [b"a", b"b"]}
+    np.testing.assert_equal(feed(document, TWO), {"x": [1, 2], "word": [b"a", b"b"]})
 
 
 def test_a_b64_object_is_a_value_not_a_row_of_names():
@@ -60,7 +61,7 @@ def test_deep_nesting_is_an_input_error(name, depth):
     signature = Signature("s", {name: TWO.inputs[name]}, {}, binding=True)
     body = b'{"inputs":' + b"[" * depth + b"1" + b"]" * depth + b"}"
     with pytest.raises(InputError):
-        signature.judge(decode_request(body).feed(signature))
+        signature.judge(decode_request(body, Limits()).feed(signature))
 
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.just(10**400) | st.floats() | st.text()
@@ -101,6 +102,7 @@ def test_outputs_without_rows_need_columns(outputs):
 
 @pytest.mark.parametrize("x", [np.array([1.5], "f4"), np.array(1.5, "f4")])
 def test_an_encoded_request_reads_back(x):
-    request = decode_request(encode_request({"x": x, "word": np.array([b"a"], object)}, "two"))
+    body = encode_request({"x": x, "word": np.array([b"a"], object)}, "two")
+    request = decode_request(body, Limits())
     assert request.signature_name == "two"
-    assert request.feed(TWO) == {"x": x.tolist(), "word": [b"a"]}
+    np.testing.assert_equal(request.feed(TWO), {"x": x, "word": [b"a"]})

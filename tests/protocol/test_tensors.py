@@ -61,9 +61,3 @@ def test_missing_values_repeat_the_last_and_surplus_is_dropped():
 def test_a_malformed_tensor_is_refused(arguments, fields, message):
     with pytest.raises(InputError, match=message):
         decoded(*arguments, **fields)
-
-
-def test_bytes_that_really_came_may_pass_the_limit_on_claimed_shapes():
-    tensor = messages.TensorProto()
-    tensors.encode(np.ones(4, "f4"), tensor, as_content=True)
-    assert tensors.decode("x", tensor, most_bytes=8).tolist() == [1] * 4

@@ -14,6 +14,7 @@ import numpy as np
 from hornbill import demo
 from hornbill.errors import HornbillError, InputError
 from hornbill.protocol import examples, examples_json, messages
+from hornbill.protocol.limits import Limits
 from hornbill.protocol.predict import encode_request
 from hornbill.runtime.cache import writable_root
 from hornbill.server.catalog import Predictor
@@ -101,7 +102,7 @@ def _required_features(model: Predictor, signature: Signature) -> tuple[dict[str
 
 def _serialised(features: dict[str, Any]) -> bytes:
     request = messages.RegressionRequest()
-    examples_json.decode_request(json.dumps({"examples": [features]}).encode(), request)
+    examples_json.decode_request(json.dumps({"examples": [features]}).encode(), request, Limits())
     return bytes(examples.serialise(request.input)[0])
 
 

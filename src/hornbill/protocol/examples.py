@@ -5,20 +5,33 @@ from typing import Any
 import numpy as np
 
 from hornbill.errors import InputError
+from hornbill.protocol.limits import OBJECT_BYTES, Allowance, Limits, check_rows
 from hornbill.signature import Array, Arrays, Signature
+
+
+def claimed_bytes(given: Any, limits: Limits) -> int:
+    """What `serialise` adds to an `Input` message, by copying its context. Raises TooLargeError."""
+    context, examples = _parts(given)
+    check_rows(len(examples), limits)
+    size = len(examples) * (OBJECT_BYTES + len(context))
+    Allowance(limits).take(size, f"a context of {len(context):,} bytes in each example")
+    return size
 
 
 def serialise(given: Any) -> Array:
     """An `Input` message as the vector of strings that the model parses."""
-    if given.HasField("example_list_with_context"):
-        holder = given.example_list_with_context
-        # Joined messages merge, and the later one's features win.
-        context, examples = holder.context.SerializeToString(), holder.examples
-    else:
-        context, examples = b"", given.example_list.examples
+    context, examples = _parts(given)
     if not examples:
         raise InputError("The input must hold one or more examples; it is empty.")
+    # Joined messages merge, and the later one's features win.
     return np.array([context + example.SerializeToString() for example in examples], object)
+
+
+def _parts(given: Any) -> tuple[bytes, Any]:
+    if given.HasField("example_list_with_context"):
+        holder = given.example_list_with_context
+        return holder.context.SerializeToString(), holder.examples
+    return b"", given.example_list.examples
 
 
 def check_classifier(signature: Signature) -> None:

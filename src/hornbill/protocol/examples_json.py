@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hornbill.errors import InputError
-from hornbill.protocol import examples, json_tensors
+from hornbill.protocol import examples, json_bodies, json_tensors
+from hornbill.protocol.limits import Limits, check_rows
 from hornbill.signature import Hooked, Signature
 
 _CHECKS = {"classify": examples.check_classifier, "regress": examples.check_regressor}
@@ -25,15 +26,16 @@ def method_of(signature: Signature) -> str | None:
     return None
 
 
-def decode_request(body: bytes, request: Any) -> None:
+def decode_request(body: bytes, request: Any, limits: Limits) -> None:
     """Fill an empty ClassificationRequest or RegressionRequest. Raises InputError."""
-    document = json_tensors.loads(body)
+    document = json_bodies.read_plain(body, limits)
     rows = document.get("examples") if type(document) is dict else None
     if not (type(rows) is list and rows):
         raise InputError(
             'Expected {"examples": [{"feature": value, ...}, ...]} with one or more examples, '
             f"but got {reprlib.repr(document)}."
         )
+    check_rows(len(rows), limits)
     try:
         request.model_spec.signature_name = document.get("signature_name") or ""
     except (TypeError, ValueError):

@@ -14,9 +14,8 @@ import numpy as np
 import orjson
 
 from hornbill.errors import InputError
-from hornbill.signature import Array
+from hornbill.values import MAX_RANK, Array
 
-_MAX_RANK = 32
 # Strings are matched so as to be skipped; an unclosed one matches too, which keeps this linear.
 _STRING_OR_INF = re.compile(r'"(?:[^"\\]++|\\.)*+"?|Inf\b', re.DOTALL)
 _NON_FINITE = np.array([b"NaN", b"Infinity", b"-Infinity"], object)
@@ -49,19 +48,19 @@ def is_b64(value: Any) -> bool:
 def decode_strings(name: str, value: Any, depth: int = 0) -> Any:
     """`value` with each string and b64 object in it turned into bytes, and the rest as it came."""
     if type(value) is list:
-        if depth == _MAX_RANK:
-            raise InputError(f"Input {name!r} is nested more than {_MAX_RANK} lists deep.")
+        if depth == MAX_RANK:
+            raise InputError(f"Input {name!r:.80} is nested more than {MAX_RANK} lists deep.")
         return [decode_strings(name, item, depth + 1) for item in value]
     try:
         if type(value) is str:
             return value.encode(errors="surrogateescape")
         if is_b64(value):
             # TensorFlow Serving asks for no padding, and allows the line breaks of MIME.
-            text = "".join(value["b64"].split()).rstrip("=")
-            return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+            text = value["b64"].encode().translate(None, b" \t\r\n\v\f").rstrip(b"=")
+            return base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
     except ValueError as error:
         raise InputError(
-            f'Input {name!r} takes Unicode text, or {{"b64": "..."}} in the standard base64 '
+            f'Input {name!r:.80} takes Unicode text, or {{"b64": "..."}} in the standard base64 '
             f"alphabet, but got {reprlib.repr(value)}: {error}."
         ) from None
     return value

@@ -9,11 +9,15 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hornbill.errors import InputError
-from hornbill.protocol import hooked, json_tensors
-from hornbill.signature import Arrays, Hooked, Signature
+from hornbill.protocol import hooked, json_bodies, json_numbers, json_tensors
+from hornbill.protocol.limits import Limits, check_rows
+from hornbill.signature import Arrays, Signature, takes_anything
 
 _FORMS = '{"instances": [row, ...]} or {"inputs": tensors}'
+_LISTS = (list, np.ndarray)
 
 
 @dataclass(slots=True)
@@ -31,8 +35,8 @@ class Request:
         return None
 
     def feed(self, signature: Signature) -> Any:
-        """The values by input name, as nested lists, with bytes for strings. A hook takes any."""
-        if isinstance(signature, Hooked) and signature.any_input:
+        """The values by input name, as arrays or lists, with bytes for strings. Hooks take any."""
+        if takes_anything(signature):
             return hooked.from_json(self.values)
         inputs = signature.inputs
         first = self.values[0] if self.in_rows else self.values
@@ -55,6 +59,8 @@ class Request:
         for name, spec in inputs.items():
             if spec.dtype.kind == "O":
                 feed[name] = json_tensors.decode_strings(name, feed[name])
+            else:
+                feed[name] = json_numbers.packed(feed[name], spec.dtype)
         return feed
 
 
@@ -75,8 +81,9 @@ def _columns(rows: list[Any], signature: Signature) -> dict[str, Any]:
     return {name: [row[name] for row in rows] for name in names}
 
 
-def decode_request(body: bytes) -> Request:
-    document = json_tensors.loads(body)
+def decode_request(body: bytes, limits: Limits, plain: bool = False) -> Request:
+    """The values of a `plain` request hold no arrays, so a hook can tell `1` from `1.0`."""
+    document = (json_bodies.read_plain if plain else json_bodies.read)(body, limits)
     if type(document) is not dict:
         raise InputError(f"Expected {_FORMS}, but got {reprlib.repr(document)}.")
     in_rows = "instances" in document
@@ -85,10 +92,13 @@ def decode_request(body: bytes) -> Request:
             f"Expected either {_FORMS}, but got the keys {reprlib.repr(list(document))}."
         )
     values = document["instances" if in_rows else "inputs"]
-    if in_rows and not (type(values) is list and values):
+    if in_rows and not (type(values) in _LISTS and len(values)):
         raise InputError(
             f'"instances" must be a list of one or more rows, but is {reprlib.repr(values)}.'
         )
+    for column in values.values() if type(values) is dict else (values,):
+        if type(column) in _LISTS:
+            check_rows(len(column), limits)
     name = document.get("signature_name")
     if name is not None and type(name) is not str:
         raise InputError(f'"signature_name" must be a string, but is {reprlib.repr(name)}.')
@@ -122,8 +132,12 @@ def encode_reply(outputs: Arrays, in_rows: bool) -> bytes:
 
 def _row_count(tensors: Arrays) -> int | None:
     """The length of the first axis, if all have one and the same."""
-    counts = {len(tensor) if tensor.ndim else None for tensor in tensors.values()}
-    return counts.pop() if len(counts) == 1 else None
+    count = None
+    for tensor in tensors.values():
+        if not tensor.ndim or count not in (None, len(tensor)):
+            return None
+        count = len(tensor)
+    return count
 
 
 def _dumps_columns(tensors: Arrays) -> bytes:

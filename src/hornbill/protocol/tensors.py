@@ -1,5 +1,6 @@
 """TensorFlow's `TensorProto`, to and from arrays."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,10 +8,8 @@ import numpy as np
 
 from hornbill.errors import InputError
 from hornbill.protocol import messages
-from hornbill.signature import Array
-
-# A few bytes can claim any shape, since missing values repeat the last.
-MOST_BYTES = 1 << 30
+from hornbill.protocol.limits import TooLargeError, claimed_bytes
+from hornbill.values import MAX_RANK, Array
 
 # DataType's number: NumPy's type, and the field that holds its values.
 _TYPES = {
@@ -37,48 +36,72 @@ _NUMBERS = {dtype: number for number, (dtype, _) in _TYPES.items()}
 _PACKED = frozenset(messages.PackedFloats.DESCRIPTOR.fields_by_name)
 
 
-def decode(name: str, tensor: Any, most_bytes: int = MOST_BYTES) -> Array:
-    """The array that the tensor called `name` holds. Raises InputError."""
-    if tensor.dtype not in _TYPES:
-        raise InputError(
-            f"Tensor {name!r:.80} must hold plain numbers, booleans or strings; its dtype is "
-            f"number {tensor.dtype}. Set dtype to the type that the model's metadata names."
-        )
-    dtype, field = _TYPES[tensor.dtype]
-    shape = [dim.size for dim in tensor.tensor_shape.dim]
-    if len(shape) > 32 or min(shape, default=0) < 0 or tensor.tensor_shape.unknown_rank:
-        raise InputError(f"Tensor {name!r:.80} must have a known shape; got {shape!s:.200}.")
-    size = math.prod(shape)
-    content = tensor.tensor_content
-    if math.prod(filter(None, shape)) * dtype.itemsize > max(most_bytes, len(content)):
-        raise InputError(
-            f"Tensor {name!r:.80} may hold {most_bytes:,} bytes; its shape {shape!s:.200} needs "
-            "more. Send fewer rows at a time."
-        )
-    if content:
-        if dtype.hasobject or len(content) != size * dtype.itemsize:
+class Sent:
+    """The values that came in a tensor, and its shape. Reading one raises InputError.
+
+    Missing values repeat the last, so a few bytes can claim any size: see `claimed` before `array`.
+    """
+
+    __slots__ = ("_size", "_values", "claimed", "shape")
+
+    def __init__(self, name: str, tensor: Any) -> None:
+        if (kind := _TYPES.get(tensor.dtype)) is None:
             raise InputError(
-                f"Tensor {name!r:.80} of shape {shape} needs {size} values of {dtype}; its "
-                f"tensor_content has {len(content)} bytes. Strings go in string_val."
+                f"Tensor {name!r:.80} must hold plain numbers, booleans or strings; its dtype is "
+                f"number {tensor.dtype}. Set dtype to the type that the model's metadata names."
             )
-        values = np.frombuffer(content, np.uint8 if dtype.kind == "b" else dtype)
-        return values.astype(dtype, copy=False).reshape(shape)
-    values = _values(name, tensor, dtype, field)[:size]
-    if len(values) < size:  # as in TensorFlow
-        filled = np.empty(size, dtype)
-        filled[: len(values)] = values
-        filled[len(values) :] = values[-1:] if len(values) else b"" if dtype.hasobject else 0
-        values = filled
-    return values.reshape(shape)
+        dtype, field = kind
+        declared = tensor.tensor_shape
+        self.shape = shape = [dim.size for dim in declared.dim[: MAX_RANK + 1]]
+        if len(shape) > MAX_RANK or (shape and min(shape) < 0) or declared.unknown_rank:
+            raise InputError(f"Tensor {name!r:.80} must have a known shape; got {shape!s:.200}.")
+        self._size = size = math.prod(shape)
+        self.claimed = claimed_bytes(shape, dtype)
+        if content := tensor.tensor_content:
+            if dtype.hasobject or len(content) != size * dtype.itemsize:
+                raise InputError(
+                    f"Tensor {name!r:.80} of shape {shape} needs {size} values of {dtype}; its "
+                    f"tensor_content has {len(content)} bytes. Strings go in string_val."
+                )
+            self._values = from_bytes(content, dtype)
+        else:
+            self._values = values = _values(name, tensor, dtype, field, size)[:size]
+            if dtype.hasobject and len(values):
+                self.claimed += sum(map(len, values)) + len(values[-1]) * (size - len(values))
+
+    def array(self) -> Array:
+        values = self._values
+        if (count := len(values)) < self._size:  # as in TensorFlow
+            filled = np.empty(self._size, values.dtype)
+            filled[:count] = values
+            filled[count:] = values[-1:] if count else b"" if values.dtype.hasobject else 0
+            values = filled
+        return values.reshape(self.shape)
 
 
-def _values(name: str, tensor: Any, dtype: np.dtype[Any], field: str) -> Array:
+def decode(name: str, tensor: Any, most_bytes: int = 1 << 31) -> Array:
+    """The array in a tensor that is no part of a request. Raises InputError."""
+    sent = Sent(name, tensor)
+    if sent.claimed > most_bytes:
+        raise TooLargeError(
+            f"Tensor {name!r:.80} may hold {most_bytes:,} bytes; its shape {sent.shape!s:.200} "
+            "needs more. Send fewer rows at a time."
+        )
+    return sent.array()
+
+
+def from_bytes(data: bytes, dtype: np.dtype[Any]) -> Array:
+    """Flat, little-endian numbers. Any byte but zero is true."""
+    return np.frombuffer(data, np.uint8) != 0 if dtype.kind == "b" else np.frombuffer(data, dtype)
+
+
+def _values(name: str, tensor: Any, dtype: np.dtype[Any], field: str, size: int) -> Array:
     if field in _PACKED:
         data = getattr(messages.PackedFloats.FromString(tensor.SerializeToString()), field)
         return np.frombuffer(data, dtype, len(data) // dtype.itemsize)
     items = getattr(tensor, field)
     if dtype.hasobject:
-        return np.fromiter(items, object, len(items))
+        return np.fromiter(items, object, min(len(items), size))
     if field not in ("int_val", "half_val"):
         return np.array(items, dtype)
     wide = np.array(items, np.int32)
@@ -91,11 +114,9 @@ def _values(name: str, tensor: Any, dtype: np.dtype[Any], field: str) -> Array:
 
 def encode(array: Array, tensor: Any, as_content: bool = False) -> None:
     """Fill an empty `tensor`. Strings are bytes objects, and never go in `tensor_content`."""
-    tensor.dtype = number = _NUMBERS[array.dtype]
-    tensor.tensor_shape.SetInParent()
-    for size in array.shape:
-        tensor.tensor_shape.dim.add(size=size)
+    number = _NUMBERS[array.dtype]
     field = _TYPES[number][1]
+    tensor.MergeFromString(_head(number, array.shape))
     if as_content and not array.dtype.hasobject:
         tensor.tensor_content = array.tobytes()
     elif field in _PACKED:
@@ -104,3 +125,10 @@ def encode(array: Array, tensor: Any, as_content: bool = False) -> None:
     else:
         plain = array.view(np.uint16) if field == "half_val" else array
         getattr(tensor, field).extend(plain.ravel().tolist())
+
+
+@functools.lru_cache(256)
+def _head(number: int, shape: tuple[int, ...]) -> bytes:
+    """A type and a shape, serialised. Merging them in is much quicker than setting each size."""
+    dims = {"dim": [{"size": size} for size in shape]}
+    return bytes(messages.TensorProto(dtype=number, tensor_shape=dims).SerializeToString())

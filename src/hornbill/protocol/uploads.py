@@ -6,6 +6,7 @@ from python_multipart.multipart import parse_options_header
 
 from hornbill.errors import InputError
 from hornbill.pictures import format_of
+from hornbill.protocol.limits import Limits, check_rows
 
 
 def is_upload(content_type: bytes, body: bytes) -> bool:
@@ -13,12 +14,14 @@ def is_upload(content_type: bytes, body: bytes) -> bool:
     return content_type[:10].lower().startswith((b"image/", b"multipart/")) or bool(format_of(body))
 
 
-def files(content_type: bytes, body: bytes) -> list[bytes]:
+def files(content_type: bytes, body: bytes, limits: Limits) -> list[bytes]:
     """In the order sent, whatever their fields are called. Raises InputError."""
     kind, parameters = parse_options_header(content_type)
     if not kind.lower().startswith(b"multipart/"):
         return [body]
-    parts = _parts(body, parameters.get(b"boundary", b""))
+    boundary = parameters.get(b"boundary", b"")
+    check_rows(body.count(b"\r\n--" + boundary), limits)  # one ends each part, file or not
+    parts = _parts(body, boundary)
     found = [data for headers, data in parts if b"filename" in headers.lower() or format_of(data)]
     if not found:
         raise InputError(

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from hornbill.errors import InputError
-from hornbill.protocol.tensors import MOST_BYTES
+from hornbill.protocol import json_numbers, tensors
+from hornbill.protocol.limits import Allowance, claimed_bytes
 from hornbill.signature import Array, Arrays, Signature, TensorSpec
-from hornbill.values import to_array
+from hornbill.values import MAX_RANK, to_array
 
 SIGNATURE_PARAMETER = "signature_name"
 """The protocol has no signatures, so a request names one among its `parameters`."""
@@ -33,10 +34,25 @@ def datatype_of(name: str, dtype: np.dtype[Any]) -> str:
     return _DATATYPES[dtype]
 
 
+def check_declared(name: str, datatype: str, shape: Sequence[int], allowance: Allowance) -> None:
+    """Judge what an input says of itself, before its values are read. Raises InputError."""
+    if datatype not in DTYPES:
+        raise InputError(
+            f"Input {name!r:.80} must have one of the datatypes {', '.join(DTYPES)}; "
+            f"got {datatype!r:.80}."
+        )
+    if len(shape) > MAX_RANK or not all(type(size) is int and size >= 0 for size in shape):
+        raise InputError(
+            f"Input {name!r:.80} must have a shape of up to {MAX_RANK} whole sizes, none negative; "
+            f"got {reprlib.repr(list(shape))}."
+        )
+    allowance.take_tensor(name, shape, claimed_bytes(shape, DTYPES[datatype]))
+
+
 def from_values(name: str, datatype: str, shape: Sequence[int], values: Any) -> Array:
     """The tensor whose values, flat or nested, are in row-major order. Raises InputError."""
-    dtype, size = _declared(name, datatype, shape)
-    array = to_array(name, values, dtype)
+    dtype, size = DTYPES[datatype], math.prod(shape)
+    array = to_array(name[:80], json_numbers.packed(values, dtype), dtype)
     if array.size != size:
         raise _wrong_size(name, shape, f"{size} values", array.size)
     if array.ndim > 1 and size and array.shape != tuple(shape):
@@ -46,13 +62,12 @@ def from_values(name: str, datatype: str, shape: Sequence[int], values: Any) -> 
 
 def from_raw(name: str, datatype: str, shape: Sequence[int], raw: bytes) -> Array:
     """The tensor in `raw`: little-endian numbers, or strings that each follow their length."""
-    dtype, size = _declared(name, datatype, shape)
+    dtype, size = DTYPES[datatype], math.prod(shape)
     if dtype.hasobject:
-        return from_values(name, datatype, shape, _split_strings(name, raw))
+        return from_values(name, datatype, shape, _split_strings(name, raw, size))
     if len(raw) != size * dtype.itemsize:
         raise _wrong_size(name, shape, f"{size * dtype.itemsize} bytes of {datatype}", len(raw))
-    values = np.frombuffer(raw, np.uint8 if dtype.kind == "b" else dtype)
-    return values.astype(dtype, copy=False).reshape(shape)
+    return tensors.from_bytes(raw, dtype).reshape(shape)
 
 
 def to_raw(array: Array) -> bytes:
@@ -96,29 +111,14 @@ def _tensor_metadata(name: str, spec: TensorSpec) -> dict[str, Any]:
     return {"name": name, "datatype": datatype_of(name, spec.dtype), "shape": shape}
 
 
-def _declared(name: str, datatype: str, shape: Sequence[int]) -> tuple[np.dtype[Any], int]:
-    if datatype not in DTYPES:
-        raise InputError(
-            f"Input {name!r:.80} must have one of the datatypes {', '.join(DTYPES)}; "
-            f"got {datatype!r:.80}."
-        )
-    if len(shape) > 32 or not all(type(size) is int and size >= 0 for size in shape):
-        raise InputError(
-            f"Input {name!r:.80} must have a shape of up to 32 whole sizes, none negative; "
-            f"got {reprlib.repr(list(shape))}."
-        )
-    dtype = DTYPES[datatype]
-    if math.prod(filter(None, shape)) * dtype.itemsize > MOST_BYTES:
-        raise InputError(
-            f"Input {name!r:.80} may hold {MOST_BYTES:,} bytes; its shape {list(shape)!s:.200} "
-            "needs more. Send fewer rows at a time."
-        )
-    return dtype, math.prod(shape)
-
-
-def _split_strings(name: str, raw: bytes) -> list[bytes]:
-    strings, end = [], 0
+def _split_strings(name: str, raw: bytes, most: int) -> list[bytes]:
+    strings: list[bytes] = []
+    end = 0
     while end < len(raw):
+        if len(strings) == most:
+            raise InputError(
+                f"Input {name!r:.80} needs {most} values; got more. Correct the shape or the data."
+            )
         start = end + 4
         end = start + int.from_bytes(raw[end:start], "little")
         strings.append(raw[start:end])

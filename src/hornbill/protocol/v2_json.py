@@ -5,8 +5,11 @@ import reprlib
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from hornbill.errors import InputError
-from hornbill.protocol import json_tensors, v2
+from hornbill.protocol import json_bodies, json_tensors, v2
+from hornbill.protocol.limits import Allowance, Limits
 from hornbill.signature import Array, Arrays
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "a boolean"}
@@ -26,19 +29,24 @@ class Request:
     binary_by_default: bool
 
 
-def decode_request(body: bytes, json_length: bytes | None) -> Request:
+def decode_request(body: bytes, json_length: bytes | None, limits: Limits) -> Request:
     """`json_length` is the header Inference-Header-Content-Length. Raises InputError."""
     start = _tensors_start(body, json_length)
-    document = json_tensors.loads(body[:start])
-    feed: Arrays = {}
+    document = json_bodies.read(body[:start], limits)
+    inputs, allowance = {}, Allowance(limits)
     for item in _field(document, "inputs", list):
         name = _field(item, "name", str)
-        if name in feed:
+        if name in inputs:
             raise InputError(f"Each input may be given once; {name!r:.80} came twice.")
         declared = name, _field(item, "datatype", str), _field(item, "shape", list)
+        v2.check_declared(*declared, allowance)
+        inputs[name] = item, declared
+    feed: Arrays = {}
+    for name, (item, declared) in inputs.items():
         size = _field(_parameters(item), "binary_data_size", int, None)
         if size is None:
-            values = _field(item, "data", list)
+            if type(values := item.get("data")) is not np.ndarray:
+                values = _field(item, "data", list)
             if item["datatype"] == "BYTES":
                 values = json_tensors.decode_strings(name, values)
             feed[name] = v2.from_values(*declared, values)

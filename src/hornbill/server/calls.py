@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import math
 import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,14 +13,16 @@ from google.protobuf import json_format
 
 from hornbill.errors import InputError
 from hornbill.protocol import examples, messages, tensors
+from hornbill.protocol.limits import VALUE_BYTES, Allowance, Limits
 from hornbill.server import pictures
 from hornbill.server.catalog import Servable
 from hornbill.server.service import Service
 from hornbill.server.status import Code, Refusal
-from hornbill.signature import Array, Arrays, Hooked, Signature
+from hornbill.signature import Array, Arrays, Signature, takes_anything
 
 LARGE_VALUES = 16 * 1024
 """Writing more than this many can take a millisecond, far more than a hop to a thread."""
+_LARGE_CLAIM_BYTES = 256 * 1024
 
 
 class _Task(NamedTuple):
@@ -45,10 +48,15 @@ async def predict(service: Service, request: Any, large: bool = False) -> Any:
         signature = servable.model.signature(spec.signature_name)
     except InputError as error:
         raise Refusal(Code.FAILED_PRECONDITION, str(error)) from None
+    inputs, allowance = request.inputs, Allowance(service.settings.limits)
     if large:
-        signature, feed = await asyncio.to_thread(_feed, servable, signature, request.inputs)
+        sent = await asyncio.to_thread(_read, inputs, signature, allowance)
     else:
-        signature, feed = _feed(servable, signature, request.inputs)
+        sent = _read(inputs, signature, allowance)
+    if allowance.taken > _LARGE_CLAIM_BYTES:  # however few bytes made the claim
+        signature, feed = await asyncio.to_thread(_feed, servable, signature, sent, inputs)
+    else:
+        signature, feed = _feed(servable, signature, sent, inputs)
     if wanted := request.output_filter:
         check_outputs(signature, wanted)
 
@@ -95,7 +103,7 @@ async def multi_inference(service: Service, request: Any, large: bool = False) -
             )
         task.check(signature)
         tasks[signature.name] = task, signature
-    rows = await _serialise(request.input, large)
+    rows = await _serialise(request.input, service.settings.limits, large)
     response = messages.MultiInferenceResponse()
     for task, signature in tasks.values():
         result = response.results.add()
@@ -140,10 +148,22 @@ def is_large(outputs: Arrays) -> bool:
     return values > LARGE_VALUES
 
 
-def _feed(servable: Servable, signature: Signature, inputs: Any) -> tuple[Signature, Arrays]:
-    feed = {name: tensors.decode(name, inputs[name]) for name in inputs}
+def _read(inputs: Any, signature: Signature, allowance: Allowance) -> dict[str, tensors.Sent]:
+    sent = {}
+    for name in inputs:
+        sent[name] = tensor = tensors.Sent(name, inputs[name])
+        allowance.take_tensor(name, tensor.shape, tensor.claimed)
+        if takes_anything(signature):
+            allowance.take(math.prod(tensor.shape) * VALUE_BYTES, "the lists that the hook takes")
+    return sent
+
+
+def _feed(
+    servable: Servable, signature: Signature, sent: dict[str, tensors.Sent], inputs: Any
+) -> tuple[Signature, Arrays]:
+    feed = {name: tensor.array() for name, tensor in sent.items()}
     signature, feed = pictures.redirected(servable.model, signature, feed)
-    if isinstance(signature, Hooked) and signature.any_input:
+    if takes_anything(signature):
         return signature, feed
     for name, array in feed.items():
         spec = signature.inputs.get(name)
@@ -176,16 +196,18 @@ async def _single(service: Service, task: _Task, request: Any, response: Any, la
     servable = find(service, request.model_spec)
     signature = servable.model.signature(request.model_spec.signature_name)
     task.check(signature)
-    rows = await _serialise(request.input, large)
+    rows = await _serialise(request.input, service.settings.limits, large)
     describe(response.model_spec, servable, signature.name)
     await _run(service, servable, signature, task, rows, response.result)
     return response
 
 
-async def _serialise(given: Any, large: bool) -> Array:
-    return (
-        await asyncio.to_thread(examples.serialise, given) if large else examples.serialise(given)
-    )
+async def _serialise(given: Any, limits: Limits, large: bool) -> Array:
+    if large:
+        await asyncio.to_thread(examples.claimed_bytes, given, limits)
+    elif examples.claimed_bytes(given, limits) <= _LARGE_CLAIM_BYTES:
+        return examples.serialise(given)
+    return await asyncio.to_thread(examples.serialise, given)
 
 
 async def _run(

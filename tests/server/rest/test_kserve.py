@@ -12,6 +12,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from hornbill import demo
 from hornbill.protocol import v2, v2_json
+from hornbill.protocol.limits import Limits
 
 FEED = {
     "x": np.array([[1, 0.1], [3, 1e-30]], "f4"),
@@ -117,7 +118,6 @@ def test_nested_json_is_answered_in_flat_json_and_compressed_only_on_request(cli
         ({"shape": [2, 8, 8]}, b"", "128 values"),
         ({"shape": [1, 4, 16]}, b"", "nested alike"),
         ({"shape": [-1, 8, 8]}, b"", "negative"),
-        ({"shape": [10**9] * 3}, b"", "fewer rows"),
         ({"datatype": "BF16"}, b"", "FP16"),
         ({"datatype": "UINT8", "data": [256] * 64}, b"", "uint8"),
         ({"data": None}, b"", '"data" must be a list'),
@@ -152,5 +152,5 @@ def test_any_numbers_survive_a_reply_that_is_read_back_as_a_request(array, binar
     asked = v2_json.Request(None, None, {}, [], {}, binary)
     head, tensors = v2_json.encode_reply(asked, "m", 1, {"t": array})
     head = head.replace(b'"outputs"', b'"inputs"')
-    back = v2_json.decode_request(b"".join([head, *tensors]), b"%d" % len(head))
+    back = v2_json.decode_request(b"".join([head, *tensors]), b"%d" % len(head), Limits())
     np.testing.assert_array_equal(back.feed["t"], array, strict=True)

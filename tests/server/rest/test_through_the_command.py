@@ -57,7 +57,7 @@ def test_status_and_metadata(server):
         (f"POST {DIGITS}", b'{"instances": ["\xff"]}', 400, "pixels"),
         (f"POST {DIGITS}", b'{"instances": [{"\\ud800": 1}]}', 400, "pixels"),
         (f"POST {DIGITS}", b'{"inputs": 1, "signature_name": "\\ud800"}', 400, "serving_default"),
-        pytest.param(f"POST {DIGITS}", b"[" * 100_000, 400, "nested", id="deep"),
+        pytest.param(f"POST {DIGITS}", b"[" * 100_000, 413, "nested", id="deep"),
         ("POST /v1/models/absent:predict", b"{", 400, "JSON"),
         ("POST /v1/models/absent:predict", b'{"inputs": 1}', 404, "digits"),
         ("POST /v1/models/digits/versions/2:predict", b'{"inputs": 1}', 404, "[1]"),

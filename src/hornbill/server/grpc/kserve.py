@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbill.errors import InputError
 from hornbill.protocol import messages, v2
+from hornbill.protocol.limits import Allowance, Limits
 from hornbill.server import calls, pictures
 from hornbill.server.catalog import Servable
 from hornbill.server.service import Service
@@ -30,7 +31,8 @@ _CONTENTS: dict[str, tuple[str, Any]] = {
 async def infer(service: Service, request: Any, large: bool) -> Any:
     servable = _find(service, request.model_name, request.model_version)
     signature = servable.model.signature(_signature_name(request.parameters))
-    feed = await asyncio.to_thread(_feed, request) if large else _feed(request)
+    limits = service.settings.limits
+    feed = await asyncio.to_thread(_feed, request, limits) if large else _feed(request, limits)
     signature, feed = pictures.redirected(servable.model, signature, feed)
     if wanted := [output.name for output in request.outputs]:
         calls.check_outputs(signature, wanted)  # before a model with state has run
@@ -80,16 +82,18 @@ def _signature_name(parameters: Any) -> str | None:
     return str(parameter.string_param)
 
 
-def _feed(request: Any) -> Arrays:
+def _feed(request: Any, limits: Limits) -> Arrays:
     inputs, raw = request.inputs, request.raw_input_contents
     if raw and (len(raw) != len(inputs) or any(item.contents.ByteSize() for item in inputs)):
         raise InputError(
             f"Either each of the {len(inputs)} input(s) has an item of raw_input_contents and no "
             f"contents, or none has; got {len(raw)} item(s). Send them all in one way."
         )
-    feed = {}
+    feed, allowance = {}, Allowance(limits)
+    for item in inputs:
+        v2.check_declared(item.name, item.datatype, item.shape[:], allowance)
     for index, item in enumerate(inputs):
-        name, shape = item.name, list(item.shape)
+        name, shape = item.name, item.shape[:]
         if name in feed:
             raise InputError(f"Give each input once; {name!r:.80} came twice.")
         if raw:
@@ -107,7 +111,7 @@ def _values(item: Any) -> Array:
         )
     field, dtype = _CONTENTS[item.datatype]
     values = getattr(item.contents, field)
-    return np.fromiter(values, dtype, len(values))
+    return np.fromiter(values, object, len(values)) if dtype is object else np.array(values, dtype)
 
 
 def _fill(outputs: Arrays, response: Any) -> None:

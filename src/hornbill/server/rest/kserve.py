@@ -14,7 +14,8 @@ _JSON_LENGTH = b"inference-header-content-length"
 async def infer(request: Request) -> Reply:
     """Run the default signature, or the one that the parameter `signature_name` names."""
     json_length = request.headers.get(_JSON_LENGTH)
-    asked = await run(request.is_large, v2_json.decode_request, request.body, json_length)
+    limits = request.service.settings.limits
+    asked = await run(request.is_large, v2_json.decode_request, request.body, json_length, limits)
     servable = request.find()
     signature = servable.model.signature(asked.signature_name)
     signature, feed = pictures.redirected(servable.model, signature, asked.feed)

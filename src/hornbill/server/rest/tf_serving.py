@@ -5,42 +5,50 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from hornbill.protocol import examples_json, messages, uploads
+from hornbill.protocol.json_bodies import LEAST_BYTES
 from hornbill.protocol.predict import Request as Asked
 from hornbill.protocol.predict import decode_request, encode_reply, encode_values
 from hornbill.server import calls, pictures
-from hornbill.server.catalog import Listing, Predictor, Status
+from hornbill.server.catalog import Listing, Servable, Status
 from hornbill.server.rest.exchange import Reply, Request, json_reply, run
 from hornbill.server.service import Service
-from hornbill.signature import Hooked, Signature
+from hornbill.signature import Signature, takes_anything
+
+_MANY_RESULTS = 1000  # a millisecond of writing
 
 
 async def predict(request: Request) -> Reply:
     """Run a signature on rows (`instances`), on whole tensors (`inputs`), or on uploaded files."""
-    large, kind = request.is_large, request.headers.get(b"content-type", b"")
-    if not request.body.startswith(b"{") and uploads.is_upload(kind, request.body):
+    body, large, kind = request.body, request.is_large, request.headers.get(b"content-type", b"")
+    if not body.startswith(b"{") and uploads.is_upload(kind, body):
         servable, in_rows = request.find(), True
         signature = pictures.for_files(servable.model)
-        feed = await run(large, uploads.files, kind, request.body)
+        feed = await run(large, uploads.files, kind, body, request.service.settings.limits)
+    elif large:
+        servable, signature, feed, in_rows = await run(large, _read, request)
     else:
-        asked = await run(large, decode_request, request.body)
-        servable, in_rows = request.find(), asked.in_rows
-        signature, feed = await run(large, _feed, servable.model, asked, large)
+        servable, signature, feed, in_rows = _read(request)
     answer = await request.service.run(servable, signature, feed)
     if isinstance(answer, list):
         return Reply(await asyncio.to_thread(encode_values, answer, in_rows))
-    return Reply(await run(calls.is_large(answer), encode_reply, answer, in_rows))
+    if calls.is_large(answer):
+        return Reply(await run(True, encode_reply, answer, in_rows))
+    return Reply(encode_reply(answer, in_rows))
 
 
 async def classify(request: Request) -> Reply:
     """Score the classes of each example."""
     result = await _call(request, messages.ClassificationRequest(), calls.classify)
-    return Reply(await run(request.is_large, examples_json.encode_classifications, result))
+    rows = result.classifications
+    large = len(rows) * (len(rows[0].classes) + 1) > _MANY_RESULTS
+    return Reply(await run(large, examples_json.encode_classifications, result))
 
 
 async def regress(request: Request) -> Reply:
     """Give a number for each example."""
     result = await _call(request, messages.RegressionRequest(), calls.regress)
-    return Reply(await run(request.is_large, examples_json.encode_regressions, result))
+    large = len(result.regressions) > _MANY_RESULTS
+    return Reply(await run(large, examples_json.encode_regressions, result))
 
 
 async def metadata(request: Request) -> Reply:
@@ -66,20 +74,28 @@ async def models(request: Request) -> Reply:
     return json_reply({"models": [_listed(name, listings[name]) for name in sorted(listings)]})
 
 
-def _feed(model: Predictor, asked: Asked, large: bool) -> tuple[Signature, Any]:
-    """Large input is made into arrays here, on a thread, which leaves the event loop little."""
+def _read(request: Request) -> tuple[Servable, Signature, Any, bool]:
+    """A large body is read on a thread and judged there too, which leaves the event loop little."""
+    body, limits = request.body, request.service.settings.limits
+    asked = decode_request(body, limits)
+    servable, in_rows = request.find(), asked.in_rows
+    model = servable.model
     signature = model.signature(asked.signature_name)
+    if len(body) >= LEAST_BYTES and takes_anything(signature):
+        asked = decode_request(body, limits, plain=True)
     if (files := asked.files()) and pictures.takes_no_strings(model, signature):
         signature, asked = pictures.for_files(model), Asked(None, True, files)
     feed = asked.feed(signature)
-    judged = large and not (isinstance(signature, Hooked) and signature.any_input)
-    return signature, signature.judge(feed)[0] if judged else feed
+    if request.is_large and not takes_anything(signature):
+        feed = signature.judge(feed)[0]
+    return servable, signature, feed, in_rows
 
 
 async def _call(
     request: Request, message: Any, call: Callable[[Service, Any, bool], Awaitable[Any]]
 ) -> Any:
-    await run(request.is_large, examples_json.decode_request, request.body, message)
+    limits = request.service.settings.limits
+    await run(request.is_large, examples_json.decode_request, request.body, message, limits)
     spec = message.model_spec
     spec.name, version, label = request.target
     if version is not None:
