@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from hornbill.exporting import export
     from hornbill.live import Live
     from hornbill.runtime import Model, load
-    from hornbill.server import asgi
+    from hornbill.server.mounting import asgi
     from hornbill.signature import Signature, TensorSpec
 
 __all__ = [
@@ -59,7 +59,7 @@ _HOMES = {
     "Model": "runtime",
     "load": "runtime",
     "export": "exporting",
-    "asgi": "server",
+    "asgi": "server.mounting",
     "Signature": "signature",
     "TensorSpec": "signature",
 }

@@ -5,9 +5,8 @@ import numpy as np
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from hornbill import demo
+from hornbill import asgi, demo
 from hornbill.runtime import load
-from hornbill.server import asgi
 
 PIXELS, DIGIT = demo.sample()
 

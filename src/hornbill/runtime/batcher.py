@@ -7,66 +7,73 @@ batch. So a lone request never waits, and batches grow exactly as load does.
 import asyncio
 from collections import deque
 from concurrent.futures import Executor
-from typing import NamedTuple
+from functools import partial
+from math import isqrt
 
-from hornbill.rows import join
+from hornbill.engines import Declined
+from hornbill.rows import cut, join
 from hornbill.runtime.runner import Runner
+from hornbill.runtime.threads import Threads
 from hornbill.signature import Arrays
 
-
-class _Request(NamedTuple):
-    feed: Arrays
-    rows: int
-    future: asyncio.Future[Arrays]
+_Request = tuple[Arrays, int, asyncio.Future[Arrays]]
+"""A feed, its rows, and where its answer goes."""
 
 
 class Batcher:
-    """Serves one signature on one event loop. One batch is on a thread at a time."""
+    """Serves one signature on one event loop.
+
+    Batches run one at a time, on a thread of their own. Whatever must run alone has `threads`, so
+    it never holds them up.
+    """
 
     def __init__(self, runner: Runner, threads: Executor, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._runner, self._threads = runner, threads
+        self._runner, self._threads, self._thread = runner, threads, Threads(1)
         self._waiting: deque[_Request] = deque()
+        self._suspects: deque[list[_Request]] = deque()  # the parts of batches that failed
         self._active = False  # a turn is scheduled, or a batch is on its thread
+        shapes = [spec.shape for spec in runner.signature.inputs.values()]
+        self._alike = all(shape and None not in shape[1:] for shape in shapes)
 
     def submit(self, feed: Arrays, rows: int | None) -> asyncio.Future[Arrays]:
-        """The future answer to what `Signature.judge` returned."""
-        if not rows or not self._runner.signature.rowwise or rows > self._runner.rows_per_merge:
+        """The future answer to what `Signature.judge` returned. Cancelling it drops the work."""
+        runner = self._runner
+        if not rows or not (runner.signature.rowwise or runner.is_tiny(feed, rows)):
             return self._alone(feed, rows)
+        if rows > runner.rows_per_merge:
+            return self._loop.create_task(self._in_slices(feed, rows))
         future = self._loop.create_future()
-        self._waiting.append(_Request(feed, rows, future))
+        if not runner.signature.rowwise:
+            self._start([(feed, rows, future)])
+            return future
+        self._waiting.append((feed, rows, future))
         if not self._active:
             self._active = True
             self._loop.call_soon(self._turn)
         return future
 
     def _alone(self, feed: Arrays, rows: int | None) -> asyncio.Future[Arrays]:
-        answer = self._runner.run_if_tiny(feed, rows) if rows else None
-        if answer is None:
-            return self._loop.run_in_executor(self._threads, self._runner.run, feed, rows)
-        future = self._loop.create_future()
-        future.set_result(answer)
-        return future
+        return self._loop.run_in_executor(self._threads, self._runner.run, feed, rows)
+
+    async def _in_slices(self, feed: Arrays, rows: int) -> Arrays:
+        """A long request can be given up between its slices, and others get their turn."""
+        step, answers = self._runner.rows_per_slice, []
+        for start in range(0, rows, step):
+            answers.append(
+                await self._alone(cut(feed, start, start + step), min(step, rows - start))
+            )
+        if len(answers) == 1:
+            return answers[0]
+        return await self._loop.run_in_executor(self._threads, join, answers)
 
     def _turn(self) -> None:
-        batch = self._take()
-        if not batch:
-            self._active = False
-            return
-        try:
-            feed = batch[0].feed if len(batch) == 1 else join([item.feed for item in batch])
-            rows = sum([item.rows for item in batch])
-            if (answer := self._runner.run_if_tiny(feed, rows)) is None:
-                work = self._loop.run_in_executor(self._threads, self._runner.run, feed, rows)
-                work.add_done_callback(lambda work: self._finish(batch, work))
-                return
-            _share(batch, answer)
-        except Exception as error:
-            _fail(batch, error)
-        self._next()
+        batch = _wanted(self._suspects.popleft()) if self._suspects else self._take()
+        if not batch or self._start(batch):
+            self._next()
 
     def _next(self) -> None:
-        if self._waiting:
+        if self._waiting or self._suspects:
             self._loop.call_soon(self._turn)
         else:
             self._active = False
@@ -74,54 +81,79 @@ class Batcher:
     def _take(self) -> list[_Request]:
         """The oldest request, and others of its shape. Rows are never padded to match."""
         waiting = self._waiting
-        if len(waiting) == 1:
-            request = waiting.pop()
-            return [] if request.future.done() else [request]
         batch: list[_Request] = []
         others = []
         shape, room = None, self._runner.rows_per_merge
-        while waiting and waiting[0].rows <= room:
-            request = waiting.popleft()
-            if request.future.done():
+        while waiting and (waiting[0][1] <= room or not batch):
+            feed, rows, future = request = waiting.popleft()
+            if future.done():
                 continue  # its caller has given up
-            own = {name: array.shape[1:] for name, array in request.feed.items()}
-            if (shape := shape or own) == own:
-                batch.append(request)
-                room -= request.rows
-            else:
-                others.append(request)
+            if not self._alike:
+                own = {name: array.shape[1:] for name, array in feed.items()}
+                if (shape := shape or own) != own:
+                    others.append(request)
+                    continue
+            batch.append(request)
+            room -= rows
         waiting.extendleft(reversed(others))
         return batch
 
+    def _start(self, batch: list[_Request]) -> bool:
+        """Run it, and say whether that is over. If it is on the thread, `_finish` follows."""
+        feed, rows, _ = batch[0]
+        try:
+            if len(batch) > 1:
+                feed, rows = join([item[0] for item in batch]), sum([item[1] for item in batch])
+            if self._runner.signature.rowwise and not self._runner.is_tiny(feed, rows):
+                work = self._loop.run_in_executor(self._thread, self._runner.attempt, feed, rows)
+                work.add_done_callback(partial(self._finish, batch))
+                return False
+            _share(batch, self._runner.attempt(feed, rows))
+        except Exception as error:
+            self._mend(batch, error)
+        return True
+
     def _finish(self, batch: list[_Request], work: asyncio.Future[Arrays]) -> None:
-        self._next()
-        if (error := work.exception()) is None:
+        if error := work.exception():
+            self._mend(batch, error)
+        else:
             _share(batch, work.result())
-        elif len(batch) == 1:
-            _fail(batch, error)
-        else:  # each tries again by itself, so that a bad request fails alone
-            for request in batch:
-                self._retry(request)
+        self._next()
 
-    def _retry(self, request: _Request) -> None:
-        def finish(work: asyncio.Future[Arrays]) -> None:
-            if error := work.exception():
-                _fail([request], error)
-            else:
-                _share([request], work.result())
+    def _mend(self, batch: list[_Request], error: BaseException) -> None:
+        """Narrow a failure down to its request, which alone goes on to TensorFlow or fails."""
+        if len(batch) > 1:
+            size = isqrt(len(batch)) if len(batch) > 8 else 1
+            self._suspects.extend(batch[at : at + size] for at in range(0, len(batch), size))
+            return
+        [(feed, rows, future)] = batch
+        if future.done():
+            return
+        if isinstance(error, Declined):
+            work = self._alone(feed, rows)
+            work.add_done_callback(partial(_pass_on, future))
+            future.add_done_callback(lambda _: work.cancel())
+        else:
+            future.set_exception(error)
 
-        self._alone(request.feed, request.rows).add_done_callback(finish)
+
+def _wanted(batch: list[_Request]) -> list[_Request]:
+    return [request for request in batch if not request[2].done()]
 
 
 def _share(batch: list[_Request], answer: Arrays) -> None:
     start = 0
     for _, rows, future in batch:
         if not future.done():
-            future.set_result({name: array[start : start + rows] for name, array in answer.items()})
+            future.set_result(answer if len(batch) == 1 else cut(answer, start, start + rows))
         start += rows
 
 
-def _fail(batch: list[_Request], error: BaseException) -> None:
-    for request in batch:
-        if not request.future.done():
-            request.future.set_exception(error)
+def _pass_on(future: asyncio.Future[Arrays], work: asyncio.Future[Arrays]) -> None:
+    error = None if work.cancelled() else work.exception()
+    if future.done():
+        return
+    if error:
+        future.set_exception(error)
+    else:
+        future.set_result(work.result())

@@ -54,6 +54,7 @@ class Runner:
         self._fixed = fixed_rows(signature)
         self.rows_per_merge = plan.rows_per_run
         self._step = self._fixed or (1 if plan.batch.static else plan.rows_per_run)
+        self.rows_per_slice = self._step * -(-plan.rows_per_run // self._step)
         self._floats = [name for name, spec in signature.inputs.items() if spec.dtype.kind == "f"]
         self._single = self._batch = None
         if not plan.single.is_reference:
@@ -79,22 +80,22 @@ class Runner:
             return self._on_either(feed, self._single)
         return in_chunks(self._chunk_on_either, feed, self._step, bool(self._fixed))
 
-    def run_if_tiny(self, feed: Arrays, rows: int) -> Arrays | None:
-        """The answer, if it can be had in a moment and without waiting for anything."""
-        if not (self._single and self._batch) or self._cost(feed, rows) > _TINY_SECONDS:
-            return None
-        try:
-            if rows == 1 and not self._fixed:
-                return self._on_fast(feed, self._single)
-            return in_chunks(self._chunk_on_fast, feed, self._step, bool(self._fixed))
-        except Declined:
-            return None
+    def attempt(self, feed: Arrays, rows: int) -> Arrays:
+        """As `run`, but raises Declined where that would fall back on TensorFlow."""
+        if self._single is None:
+            return self.run(feed, rows)
+        if rows == 1 and not self._fixed:
+            return self._on_fast(feed, self._single)
+        return in_chunks(self._chunk_on_fast, feed, self._step, bool(self._fixed))
 
-    def _cost(self, feed: Arrays, rows: int) -> float:
-        """Seconds, at a guess. Longer rows than were timed may cost their square (attention)."""
+    def is_tiny(self, feed: Arrays, rows: int) -> bool:
+        """Whether `attempt` takes only a moment, and waits for nothing."""
+        if self._single is None:
+            return False
+        # Longer rows than were timed may cost their square (attention).
         longer = max(1, _size(feed) * (self._fixed or 1) / (rows * self._timed_size))
         first, further = self._plan.single.seconds or 0, self._plan.batch.batch_seconds or 0
-        return (first + further * (rows - 1)) * longer * longer
+        return (first + further * (rows - 1)) * longer * longer <= _TINY_SECONDS
 
     def _on_fast(self, feed: Arrays, engine: Engine) -> Arrays:
         # Engines differ on NaN and infinity, and some turn them into plausible numbers. A sum of

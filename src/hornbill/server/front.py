@@ -6,22 +6,16 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Coroutine
-from functools import partial
 from typing import Any
 
-import uvicorn
-from uvicorn.server import ServerState
-
 from hornbill.protocol import messages
-from hornbill.server.connection import Connection
+from hornbill.server.http import Connections
 from hornbill.server.listener import BACKLOG, DRAIN_SECONDS, Endpoints
-from hornbill.server.rest import RestApp
 from hornbill.server.service import Service
 from hornbill.server.workers.sharing import Acceptor, Share
 
-# Longer than the 60 s for which load balancers reuse an idle connection.
-_KEEP_ALIVE_SECONDS = 75
-_TICK_SECONDS = 0.05
+# How long a thread that parses a large body keeps the loop waiting, each time. Python's is 5 ms.
+_SWITCH_SECONDS = 0.001
 
 
 class Front:
@@ -35,7 +29,7 @@ class Front:
         share: Share | None = None,
     ) -> None:
         self._service, self._endpoints, self._rest, self._share = service, endpoints, rest, share
-        self._http = ServerState()
+        self._http = Connections(service)
         self._accepting: asyncio.Server | Acceptor | None = None
         self._grpc: Any = None
 
@@ -47,9 +41,8 @@ class Front:
 
     async def drain(self) -> None:
         """Report that the server is not ready, answer what is in flight, and close."""
-        self._service.draining = self._http.lame_duck = True
-        for connection in list(self._http.connections):
-            connection.retire(within=0)
+        self._service.draining = True
+        self._http.retire()
         await asyncio.sleep(self._endpoints.drain_delay_seconds)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_SECONDS):
@@ -57,18 +50,11 @@ class Front:
 
     async def _finish_requests(self) -> None:
         # The REST port stays open meanwhile, so that a probe is told 503.
-        in_flight: set[asyncio.Future[Any]] = {*self._http.tasks}
-        if self._grpc:
-            in_flight.add(asyncio.create_task(self._grpc.stop(DRAIN_SECONDS)))
-        if in_flight:
-            await asyncio.wait(in_flight)
+        stopping = [self._grpc.stop(DRAIN_SECONDS)] if self._grpc else []
+        await asyncio.gather(self._http.answered(), *stopping)
         if self._accepting:
             self._accepting.close()
-        await asyncio.sleep(_TICK_SECONDS)  # what has just connected gets to ask
-        while self._http.connections:
-            for connection in list(self._http.connections):
-                connection.shutdown()
-            await asyncio.sleep(_TICK_SECONDS)
+        await self._http.close()
 
     async def _open_grpc(self) -> None:
         ends = self._endpoints
@@ -83,18 +69,7 @@ class Front:
             self._grpc = await start(self._service, addresses, tls, arguments, shared)
 
     async def _open_rest(self, listening: socket.socket) -> None:
-        config = uvicorn.Config(
-            RestApp(self._service),
-            http=Connection,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        )
-        connect = partial(Connection, config, self._http, {})
+        connect = self._http.connect
         tls = self._endpoints.rest_tls.for_rest() if self._endpoints.rest_tls else None
         if self._share:
             self._accepting = Acceptor(listening, connect, tls, self._share)
@@ -109,10 +84,16 @@ def run_until_stopped(serve: Callable[[asyncio.Event], Coroutine[Any, Any, None]
     if sys.platform == "win32":
         loop = asyncio.new_event_loop()
     else:
+        import resource
+
         import uvloop
 
+        with contextlib.suppress(ValueError, OSError):  # the usual 1024 files are few connections
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         loop = uvloop.new_event_loop()
     stop = asyncio.Event()
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
     def on_signal(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a further Ctrl-C does not wait

@@ -2,12 +2,15 @@
 
 import asyncio
 import hmac
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from time import perf_counter
 from typing import Any, Protocol
 
 from hornbill.protocol import hooked
 from hornbill.protocol.limits import Limits
+from hornbill.server.admission import Capacity, Lane, Room
 from hornbill.server.catalog import Catalog, Servable
 from hornbill.server.metrics import Metrics
 from hornbill.server.status import Code, Refusal
@@ -25,9 +28,11 @@ class Settings:
     access_log: bool = False
     metrics_path: str = "/monitoring/prometheus/metrics"
     rest_timeout_seconds: float = 30
+    grpc_timeout_seconds: float = 600
     tensor_content: bool = False
     """gRPC replies carry raw bytes, and not typed fields."""
     limits: Limits = field(default_factory=Limits)
+    capacity: Capacity = field(default_factory=Capacity)
 
 
 class Control(Protocol):
@@ -49,6 +54,8 @@ class Service:
         self.settings, self.control = settings or Settings(), control
         self.metrics = Metrics()
         self.draining = False
+        self.room = Room(self.settings.capacity)
+        self._lanes: defaultdict[str, Lane] = defaultdict(partial(Lane, self.settings.capacity))
 
     @property
     def ready(self) -> bool:
@@ -65,6 +72,10 @@ class Service:
                     "This server needs its key, in the header `Authorization: Bearer KEY`; "
                     f"{'another' if credentials else 'none'} came.",
                 )
+
+    def lane(self, model: str) -> Lane:
+        """Where an inference must be admitted. Unknown names share one."""
+        return self._lanes[model if model in self.catalog.listings else ""]
 
     def record(self, model: str, api: str, entrypoint: str, code: Code, seconds: float) -> None:
         """Count a finished inference. Unknown names share one label, so clients can add none."""

@@ -145,7 +145,7 @@ def test_compressed_bodies_are_inflated_within_a_limit(client, coding, pack):
     assert np.argmax(post(pack(BODY)).json()["predictions"]) == DIGIT
     assert "does not inflate" in post(BODY).json()["error"]
     assert "does not inflate" in post(pack(BODY)[:-3]).json()["error"]
-    assert "100 MiB" in post(pack(BODY + b" " * (100 << 20), 1)).json()["error"]
+    assert "128 MB" in post(pack(BODY + b" " * (128 << 20), 1)).json()["error"]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import argparse
 import logging
 import os
 import sys
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from hornbill.cli import flags
 from hornbill.cli.serve import files
 from hornbill.cli.serve.flags import GRPC_PORT, MOST_DEFAULT_WORKERS, REST_PORT
 from hornbill.errors import OptionError
+from hornbill.protocol.limits import Limits
 from hornbill.runtime.machine import usable_cores
 from hornbill.server import lifecycle
+from hornbill.server.admission import Capacity
 from hornbill.server.listener import Endpoints, Port, check_socket_path
 from hornbill.server.service import Settings
 from hornbill.server.tls import Certificate
@@ -84,7 +86,10 @@ def service_settings(args: argparse.Namespace) -> Settings:
         access_log=args.access_log,
         metrics_path=path or Settings().metrics_path,
         rest_timeout_seconds=args.rest_api_timeout_in_ms / 1000,
+        grpc_timeout_seconds=args.grpc_timeout_in_ms / 1000,
         tensor_content=args.enable_serialization_as_tensor_content,
+        limits=Limits(**{item.name: getattr(args, item.name) for item in fields(Limits)}),
+        capacity=Capacity(**{item.name: getattr(args, item.name) for item in fields(Capacity)}),
     )
 
 

@@ -3,12 +3,15 @@
 import argparse
 import math
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from hornbill.cli import flags
 from hornbill.cli.serve import dialect
+from hornbill.protocol.limits import Limits
+from hornbill.server.admission import Capacity
 
 HOST = "127.0.0.1"
 REST_PORT = 8501
@@ -22,7 +25,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--version", action="version", version=f"Hornbill ModelServer: {version('hornbill')}"
     )
-    for add_group in (_models, _versions, _network, _security, _running):
+    for add_group in (_models, _versions, _network, _limits, _security, _running):
         add_group(parser)
     flags.add_load_flags(parser)
     parser.set_defaults(parse=partial(dialect.parse, parser, parser.parse_intermixed_args))
@@ -69,16 +72,34 @@ def _network(parser: argparse.ArgumentParser) -> None:
     port("--port", help=f"the gRPC port ({GRPC_PORT}); 0 is off")
     add("--grpc-socket-path", metavar="PATH", help="a Unix socket for gRPC, beside the port")
     add("--grpc-channel-arguments", default="", metavar="KEY=VALUE,...", help="gRPC's own options")
-    add(
-        "--rest-api-timeout-in-ms",
-        type=_number(int, least=0),
-        default=30_000,
-        metavar="MS",
-        help="the longest that a REST request's model may run (30000); 0 is no limit",
-    )
     switch("--rest-api-enable-cors-support", help="let pages from any origin call the server")
     switch("--enable-serialization-as-tensor-content", help="answer gRPC with raw bytes")
     switch("--enable-grpc-healthcheck-service", help=argparse.SUPPRESS)  # it is always on
+
+
+def _limits(parser: argparse.ArgumentParser) -> None:
+    add, _ = _group(parser, "limits")
+    defaults = asdict(Limits()) | asdict(Capacity())
+    for name, meaning in {
+        "max_body_mb": "a request's body, as sent and once inflated",
+        "max_tensor_mb": "the tensors that a request claims",
+        "max_rows": "the rows of a request",
+        "max_nesting": "the depth of JSON",
+        "max_requests": "requests in flight, for each model and worker",
+        "max_queue_seconds": "work that waits, for each model and worker",
+        "max_in_flight_mb": "bodies in flight, for each worker",
+        "client_timeout_seconds": "a REST client's stalling",
+    }.items():
+        add(
+            f"--{name.replace('_', '-')}",
+            type=_number(float, least=0.01) if name.endswith("seconds") else _number(int, least=1),
+            default=defaults[name],
+            metavar="N",
+            help=f"{meaning} (%(default)s)",
+        )
+    time = partial(add, type=_number(int, least=0), metavar="MS")
+    time("--rest-api-timeout-in-ms", default=30_000, help="a REST inference (30000); 0 is no limit")
+    time("--grpc-timeout-in-ms", default=600_000, help="a gRPC inference (600000); 0 is no limit")
 
 
 def _security(parser: argparse.ArgumentParser) -> None:

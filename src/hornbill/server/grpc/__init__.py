@@ -5,6 +5,7 @@ from typing import Any
 
 from hornbill.errors import OptionError
 from hornbill.protocol.channels import UNLIMITED, grpc
+from hornbill.protocol.limits import MB
 from hornbill.server.grpc.router import Router
 from hornbill.server.service import Service
 
@@ -24,7 +25,12 @@ async def start(
 
     `tls` is an `SSLConfig` message. Raises OptionError.
     """
-    options = {**UNLIMITED, "grpc.so_reuseport": int(reuse_port), **dict(channel_arguments)}
+    options = {
+        **UNLIMITED,
+        "grpc.max_receive_message_length": min(service.settings.limits.max_body_mb * MB, 2**31 - 1),
+        "grpc.so_reuseport": int(reuse_port),
+        **dict(channel_arguments),
+    }
     credentials = None if tls is None else _credentials(tls)
     server = grpc.aio.server(handlers=[Router(service)], options=list(options.items()))
     for address in addresses:

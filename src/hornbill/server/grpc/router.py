@@ -5,6 +5,7 @@ Each method is wrapped once, at the start, since an interceptor would cost every
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 from urllib.parse import unquote
@@ -19,11 +20,13 @@ from hornbill.server.access_log import log_request
 from hornbill.server.grpc import health, kserve, models, reflection
 from hornbill.server.service import Service
 from hornbill.server.status import Code, Refusal, explain
+from hornbill.server.time_limit import TimeLimit
 
 # Past this size decoding takes about a millisecond, far more than a hop to a thread.
 _LARGE_BYTES = 256 * 1024
 # A status travels in a header, and clients refuse long ones.
 _LONGEST_ERROR_BYTES = 1024
+_NO_ROOM = nullcontext()
 _STATUS_CODES = {code: grpc.StatusCode[code.name] for code in Code}
 
 # Called with the service, the request and whether it is large. These are counted in the metrics.
@@ -59,7 +62,8 @@ class Router:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        methods = [_Method(service, name) for name in (*_INFERENCE, *_OTHERS)]
+        limit = TimeLimit(service.settings.grpc_timeout_seconds, "--grpc_timeout_in_ms")
+        methods = [_Method(service, name, limit) for name in (*_INFERENCE, *_OTHERS)]
         self._handlers = {method.path: method.handler() for method in methods}
         self._open = {method.path for method in methods if method.name in _HEALTH}
 
@@ -82,8 +86,8 @@ class Router:
 
 
 class _Method:
-    def __init__(self, service: Service, name: str) -> None:
-        self._service, self.name = service, name
+    def __init__(self, service: Service, name: str, limit: TimeLimit) -> None:
+        self._service, self.name, self._limit = service, name, limit
         self._descriptor = method = messages.POOL.FindMethodByName(name)
         self.path = f"/{method.containing_service.full_name}/{method.name}"
         self._api = method.name
@@ -99,15 +103,17 @@ class _Method:
 
     async def _unary(self, body: bytes, context: Any) -> Any:
         service, started = self._service, perf_counter()
-        request = response = None
-        code = Code.OK
+        name, response, code = "", None, Code.OK
         try:
             large = len(body) > _LARGE_BYTES
-            request = await asyncio.to_thread(self._parse, body) if large else self._parse(body)
-            if self._infer:
-                response = await self._infer(service, request, large)
-            else:
-                response = await _OTHERS[self.name](service, request, context)
+            with service.room.share(len(body)) if large else _NO_ROOM:
+                request = await asyncio.to_thread(self._parse, body) if large else self._parse(body)
+                name = _model_name(request)
+                if self._infer:
+                    with service.lane(name), self._limit:
+                        response = await self._infer(service, request, large)
+                else:
+                    response = await _OTHERS[self.name](service, request, context)
             return response.SerializeToString()
         except asyncio.CancelledError:
             code = _why_cancelled(context)
@@ -117,9 +123,9 @@ class _Method:
         finally:
             seconds = perf_counter() - started
             if self._infer:
-                service.record(_model_name(request), self._api, "GRPC", code, seconds)
+                service.record(name, self._api, "GRPC", code, seconds)
             if service.settings.access_log:
-                name, version = _model_name(request), _version(response)
+                version = _version(response)
                 log_request("GRPC", self.path, code, seconds, name, version, _client(context))
         return await _abort(context, code, text)
 

@@ -1,24 +1,24 @@
-"""The ASGI app: what happens to every request, whatever its route.
+"""What happens to every REST request, whatever its route and whichever server took it.
 
 There is no framework, since routing and request objects would cost as much as a small model.
 """
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable, MutableMapping
+from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
 from time import perf_counter
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from hornbill.protocol.limits import TooLargeError
 from hornbill.server.access_log import log_request
-from hornbill.server.rest import compression, page
-from hornbill.server.rest.exchange import Headers, Reply, Request, json_reply
+from hornbill.server.admission import SMALL_BYTES
+from hornbill.server.rest import bodies, page
+from hornbill.server.rest.exchange import Body, Headers, Reply, Request, json_reply
 from hornbill.server.rest.routes import route_table
 from hornbill.server.rest.routing import Route, resolve
-from hornbill.server.rest.time_limit import TimeLimit
 from hornbill.server.service import Service
 from hornbill.server.status import HTTP_STATUS, Code, Refusal, explain
+from hornbill.server.time_limit import TimeLimit
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -36,71 +36,103 @@ _CORS: Headers = (
 
 
 class RestApp:
+    """An ASGI app. Hornbill's own connections call `answer` directly."""
+
     def __init__(self, service: Service) -> None:
         self._service, settings = service, service.settings
         self.routes = route_table(settings.metrics_path)
         self._resolve = functools.lru_cache(256)(functools.partial(resolve, self.routes))
         self._headers = _CORS if settings.cors else ()
-        self._limits = WeakKeyDictionary[asyncio.AbstractEventLoop, TimeLimit]()
+
+        @functools.lru_cache(16)
+        def time_limit(_: asyncio.AbstractEventLoop) -> TimeLimit:
+            return TimeLimit(settings.rest_timeout_seconds, "--rest_api_timeout_in_ms")
+
+        self._time_limit = time_limit
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        started, service = perf_counter(), self._service
-        method, mounted_at = scope["method"], scope.get("root_path", "")
-        route, target = self._resolve(method, scope["path"].removeprefix(mounted_at) or "/")
-        request = Request(service, target, dict(scope["headers"]), mounted_at)
+        client, mounted_at = (scope.get("client") or [None])[0], scope.get("root_path", "")
+        path, headers = scope["path"].removeprefix(mounted_at) or "/", dict(scope["headers"])
+        reply = await self.answer(
+            scope["method"], path, headers, _pieces(receive), client, mounted_at
+        )
+        fields = [*reply.headers, (b"content-length", b"%d" % len(reply.body))]
+        await send({"type": "http.response.start", "status": reply.status, "headers": fields})
+        await send({"type": "http.response.body", "body": reply.body})
+
+    async def answer(
+        self,
+        method: str,
+        path: str,
+        headers: dict[bytes, bytes],
+        body: Body,
+        client: str | None,
+        mounted_at: str = "",
+    ) -> Reply:
+        """Raises nothing. Cancelling it drops the request's work. It may leave `body` unread."""
+        started, service, code = perf_counter(), self._service, Code.CANCELLED
+        route, target = self._resolve(method, path)
+        request = Request(service, target, headers, mounted_at)
         try:
             if method == "OPTIONS" and _is_from_a_page(request):
                 reply = Reply(b"", headers=())
             else:
-                reply = await self._answer(route, request, receive)
+                if not route.health:  # first, so that a stranger's body is never held
+                    service.authorise(headers.get(b"authorization"))
+                if not route.api:
+                    reply = await route.handler(request)
+                elif (
+                    type(body) is bytes
+                    and len(body) <= SMALL_BYTES
+                    and b"content-encoding" not in headers
+                ):
+                    reply = await self._infer(route, request, body)
+                else:
+                    with service.room.share() as take:
+                        body = await bodies.read(request, body, take)
+                        reply = await self._infer(route, request, body)
             code = Code.OK if reply.status == 200 else Code.UNAVAILABLE
         except Exception as error:
-            code, text = explain(error)
-            reply = json_reply(
-                {"error": text}, 413 if isinstance(error, TooLargeError) else HTTP_STATUS[code]
-            )
-            if code is Code.UNAUTHENTICATED:
-                if route.handler is page.show and b"html" in request.headers.get(b"accept", b""):
-                    reply = page.document(reply.status)  # which asks for the key
-                reply.headers += ((b"www-authenticate", b"Bearer"),)
+            code, reply = _refusal(error, route, request)
+        finally:
+            seconds = perf_counter() - started
+            if route.api:
+                service.record(target.name, route.api, "REST", code, seconds)
+            if service.settings.access_log:
+                call = f"{method} {mounted_at}{path}"
+                log_request("REST", call, code, seconds, target.name, request.version, client)
+        reply.headers += self._headers
+        return reply
 
-        seconds = perf_counter() - started
-        if route.api:
-            service.record(target.name, route.api, "REST", code, seconds)
-        if service.settings.access_log:
-            call, client = f"{method} {scope['path']}", (scope.get("client") or [None])[0]
-            log_request("REST", call, code, seconds, target.name, request.version, client)
-
-        headers = [*reply.headers, (b"content-length", b"%d" % len(reply.body)), *self._headers]
-        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-        await send({"type": "http.response.body", "body": reply.body})
-
-    async def _answer(self, route: Route, request: Request, receive: Receive) -> Reply:
-        if not route.health:  # first, so that a stranger's body is never held
-            self._service.authorise(request.headers.get(b"authorization"))
-        if not route.api:
+    async def _infer(self, route: Route, request: Request, body: bytes) -> Reply:
+        request.body = body
+        with self._service.lane(request.target.name), self._time_limit(asyncio.get_running_loop()):
             return await route.handler(request)
 
-        chunks = []
-        while True:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise Refusal(Code.CANCELLED, "The client left before its body had come.")
-            chunks.append(message.get("body", b""))
-            if not message.get("more_body"):
-                break
-        request.body = b"".join(chunks)
-        coding = request.headers.get(b"content-encoding", b"").lower()
-        if coding in compression.CODINGS:
-            request.body = await asyncio.to_thread(compression.inflate, coding, request.body)
 
-        loop = asyncio.get_running_loop()
-        if (limit := self._limits.get(loop)) is None:
-            limit = self._limits[loop] = TimeLimit(self._service.settings.rest_timeout_seconds)
-        with limit:
-            return await route.handler(request)
+async def _pieces(receive: Receive) -> AsyncIterator[bytes]:
+    while True:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise Refusal(Code.CANCELLED, "The client left before its body had come.")
+        yield message.get("body", b"")
+        if not message.get("more_body"):
+            return
+
+
+def _refusal(error: Exception, route: Route, request: Request) -> tuple[Code, Reply]:
+    code, text = explain(error)
+    status = 413 if isinstance(error, TooLargeError) else HTTP_STATUS[code]
+    reply = json_reply({"error": text}, status)
+    if status == 429:
+        reply.headers += ((b"retry-after", b"1"),)
+    if status == 401:
+        if route.handler is page.show and b"html" in request.headers.get(b"accept", b""):
+            reply = page.document(status)  # which asks for the key
+        reply.headers += ((b"www-authenticate", b"Bearer"),)
+    return code, reply
 
 
 def _is_from_a_page(request: Request) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,6 +11,8 @@ from hornbill.server.service import Service
 
 T = TypeVar("T")
 Headers = tuple[tuple[bytes, bytes], ...]
+Body = bytes | AsyncIterator[bytes]
+"""All of it, or its pieces as they come."""
 
 JSON: Headers = ((b"content-type", b"application/json"),)
 

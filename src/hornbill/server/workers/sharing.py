@@ -10,10 +10,8 @@ import mmap
 import socket
 import ssl
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from hornbill.server.connection import Connection
+from hornbill.server.http import Connection
 
 _ABSENT = 2**62
 _COURTESY_SECONDS = 0.005
@@ -59,7 +57,7 @@ class Acceptor:
     def __init__(
         self,
         listening: socket.socket,
-        connect: Callable[[], "Connection"],
+        connect: Callable[[], Connection],
         tls: ssl.SSLContext | None,
         share: Share,
     ) -> None:

@@ -13,8 +13,8 @@ from hornbill.server.status import Code, Refusal
 class TimeLimit:
     """`with` it, a task that takes too long is cancelled and gets a Refusal. Zero is no limit."""
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float, flag: str) -> None:
+        self._seconds, self._flag = seconds, flag
         self._deadlines: dict[Any, float] = {}  # by task, earliest first
         self._armed = False
 
@@ -35,7 +35,7 @@ class TimeLimit:
             raise Refusal(
                 Code.DEADLINE_EXCEEDED,
                 f"A request may take {self._seconds:g} s, and this one took longer. Send fewer "
-                "rows, or raise the server's --rest_api_timeout_in_ms.",
+                f"rows, or raise the server's {self._flag}.",
             ) from None
 
     def _cancel_overdue(self) -> None:

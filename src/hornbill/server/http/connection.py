@@ -1,0 +1,179 @@
+"""One client's connection: its requests in turn, for as long as it keeps up its side."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from typing import cast
+
+from hornbill.server.http.parsing import Incoming, Malformed, Parser, serialise
+from hornbill.server.rest import RestApp
+from hornbill.server.rest.exchange import json_reply
+
+# Longer than the 60 s for which load balancers reuse an idle connection.
+_IDLE_SECONDS = 75
+# A client that is slower than this is stalling for the rest of the time.
+_BYTES_PER_SECOND = 4096
+_LINGER_SECONDS = 30
+
+
+class Connection(asyncio.Protocol):
+    """One task answers its requests. Losing the client cancels that, and so drops their work."""
+
+    on_lost: Callable[[], None] | None = None
+    _transport: asyncio.Transport
+    _task: asyncio.Task[None]
+
+    def __init__(self, app: RestApp, register: set["Connection"], retiring: bool) -> None:
+        self._app, self._register, self._parser = app, register, Parser()
+        self.retiring = retiring
+        """Whether the next reply is the last."""
+        self._loop = asyncio.get_running_loop()
+        self._news: asyncio.Future[None] | None = None  # set while the task waits for the client
+        self._answering: Incoming | None = None
+        self._answered: Incoming | None = None
+        self._paused = self._clogged = self._over = False
+        self._stalled = 0.0
+        self._received = self._unsent = 0
+
+    @property
+    def busy(self) -> bool:
+        """Whether closing it now would lose a request."""
+        return not self._over and bool(
+            self._answering or self._parser.waiting or not self._parser.latest.complete
+        )
+
+    def close(self) -> None:
+        """What has been written is still sent."""
+        self._transport.close()
+
+    def tick(self, seconds: float, patience: float) -> None:
+        """Count `seconds` against a client that is being waited for, and end one that stalls."""
+        unsent = self._transport.get_write_buffer_size()
+        moved = max(0, self._unsent - unsent) + (0 if self._over else self._received)
+        self._unsent, self._received = unsent, 0
+        if not (self._news or self._over):
+            self._stalled = 0
+            return
+        self._stalled = max(0, self._stalled + seconds - moved / _BYTES_PER_SECOND)
+        if unsent or self._over:
+            if self._stalled > (patience if unsent else _LINGER_SECONDS):
+                self._transport.abort()
+        elif self.busy and self._stalled > patience:
+            self._refuse(
+                408,
+                f"A client may stall for {patience:g} s while it sends a request, and this one "
+                "did for longer. Send it again, or raise the server's --client_timeout_seconds.",
+            )
+        elif not self.busy and self._stalled > _IDLE_SECONDS:
+            self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._register.add(self)
+        self._task = self._loop.create_task(self._serve())
+
+    def connection_lost(self, _: Exception | None) -> None:
+        self._register.discard(self)
+        self._task.cancel()
+        if self.on_lost:
+            self.on_lost()
+
+    def data_received(self, data: bytes) -> None:
+        if self._over:
+            return
+        parser = self._parser
+        self._received += len(data)
+        if parser.latest.complete:
+            self._stalled = 0
+        try:
+            parser.feed(data)
+        except Malformed as error:
+            self._refuse(error.status, str(error))
+            return
+        if parser.latest is self._answered:
+            parser.latest.pieces.clear()
+        elif self._news and not self._clogged:
+            self._wake()
+        elif not self._paused and (parser.waiting or not parser.latest.complete):
+            self._paused = True  # until the task has taken what there is
+            self._transport.pause_reading()
+
+    def pause_writing(self) -> None:
+        self._clogged = True
+
+    def resume_writing(self) -> None:
+        self._clogged = False
+        self._wake()
+
+    async def _serve(self) -> None:
+        waiting, transport = self._parser.waiting, self._transport
+        client = (transport.get_extra_info("peername") or [None])[0]
+        while True:
+            while self._clogged or not waiting:
+                await self._wait()
+            request = self._answering = waiting.popleft()
+            body = _take(request) if request.complete else self._pieces(request)
+            reply = await self._app.answer(
+                request.method, request.path, request.headers, body, client
+            )
+            self._answering, self._answered = None, request
+            keep_alive = request.keep_alive and not self.retiring
+            if not request.complete:  # the rest is thrown away, unless it is vast or may not come
+                keep_alive &= reply.status != 413 and b"expect" not in request.headers
+            if transport.is_closing():
+                return
+            transport.write(serialise(reply, keep_alive, request.method != "HEAD"))
+            del body, reply
+            if not keep_alive:
+                self._end()
+                return
+
+    async def _pieces(self, request: Incoming) -> AsyncIterator[bytes]:
+        if request.headers.get(b"expect", b"").lower() == b"100-continue":
+            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        while not request.complete:
+            yield _take(request)
+            await self._wait()
+        yield _take(request)
+
+    def _wait(self) -> asyncio.Future[None]:
+        if not self._clogged:
+            self._resume()
+        self._news = self._loop.create_future()
+        return self._news
+
+    def _wake(self) -> None:
+        if (news := self._news) and not news.done():
+            news.set_result(None)
+        self._news = None
+
+    def _resume(self) -> None:
+        if self._paused:
+            self._paused = False
+            self._transport.resume_reading()
+
+    def _refuse(self, status: int, message: str) -> None:
+        self._task.cancel()
+        latest, unanswered = self._parser.latest, [self._answering, *self._parser.waiting]
+        # With an earlier request unanswered, the client would take this for its reply.
+        if (latest is not self._answered or latest.complete) and all(
+            request in (None, latest) for request in unanswered
+        ):
+            reply = json_reply({"error": message}, status)
+            self._transport.write(serialise(reply, keep_alive=False))
+        self._end(linger=True)
+
+    def _end(self, linger: bool = False) -> None:
+        """A close while the client still sends would reset it, and it might never see the reply."""
+        self._over, self._stalled = True, 0
+        if not linger and self._parser.latest.complete and not self._parser.waiting:
+            self._transport.close()
+            return
+        self._resume()
+        if self._transport.can_write_eof():
+            self._transport.write_eof()
+
+
+def _take(request: Incoming) -> bytes:
+    body = b"".join(request.pieces)
+    request.pieces.clear()
+    return body

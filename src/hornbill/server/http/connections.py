@@ -1,0 +1,52 @@
+"""All of one worker's connections: one clock for them, and the way to a stop that loses nothing."""
+
+import asyncio
+
+from hornbill.server.http.connection import Connection
+from hornbill.server.rest import RestApp
+from hornbill.server.service import Service
+
+_LOOK_SECONDS = 0.05
+
+
+class Connections:
+    """Make it on the running loop."""
+
+    def __init__(self, service: Service) -> None:
+        self._app, self._patience = (
+            RestApp(service),
+            service.settings.capacity.client_timeout_seconds,
+        )
+        self._open: set[Connection] = set()
+        self._retiring = False
+        self._tick(0)
+
+    def connect(self) -> Connection:
+        return Connection(self._app, self._open, self._retiring)
+
+    def retire(self) -> None:
+        """From now on each reply closes its connection."""
+        self._retiring = True
+        for connection in self._open:
+            connection.retiring = True
+
+    async def answered(self) -> None:
+        """After `retire`, returns when the requests that are in flight now have their replies."""
+        busy = self._open
+        while busy := {connection for connection in busy & self._open if connection.busy}:
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    async def close(self) -> None:
+        """After `retire`, closes each connection as soon as that loses nothing."""
+        await asyncio.sleep(_LOOK_SECONDS)  # what has just connected gets to ask
+        while self._open:
+            for connection in [item for item in self._open if not item.busy]:
+                connection.close()
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _tick(self, seconds: float) -> None:
+        """Counts the time that it asked for, so that a busy loop is not held against clients."""
+        step = min(1, self._patience / 4)
+        asyncio.get_running_loop().call_later(step, self._tick, step)
+        for connection in list(self._open):
+            connection.tick(seconds, self._patience)

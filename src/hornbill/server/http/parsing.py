@@ -1,0 +1,123 @@
+"""From a connection's bytes to its requests, and from a reply to its bytes."""
+
+from collections import deque
+from functools import lru_cache
+from http import HTTPStatus
+from urllib.parse import unquote
+
+import httptools
+
+from hornbill.server.rest.exchange import Headers, Reply
+
+_MOST_HEAD_BYTES = 64 * 1024
+_PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
+
+
+class Malformed(Exception):
+    """Nothing more can be read from this connection."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Incoming:
+    """A request whose body may still be on its way."""
+
+    __slots__ = ("complete", "headers", "keep_alive", "method", "path", "pieces", "url")
+
+    method: str
+    path: str
+    keep_alive: bool
+
+    def __init__(self) -> None:
+        self.url = b""
+        self.headers: dict[bytes, bytes] = {}
+        self.pieces: list[bytes] = []
+        self.complete = False
+
+
+class Parser:
+    """Puts each request into `waiting` when its headers have come. llhttp calls the `on_`s."""
+
+    def __init__(self) -> None:
+        self.waiting: deque[Incoming] = deque()
+        self.latest = Incoming()
+        self.latest.complete = True
+        self._unparsed = 0
+        self._restart()
+
+    def feed(self, data: bytes) -> None:
+        """Raises Malformed."""
+        self._unparsed += len(data)
+        while True:
+            try:
+                self._parser.feed_data(data)
+                break
+            except httptools.HttpParserUpgrade as offer:
+                data = self._without_upgrade() + data[offer.args[0] :]
+                self._restart()
+            except httptools.HttpParserError as error:
+                why = error.__context__ or error
+                raise Malformed(400, f"Expected an HTTP/1.1 request. {why!s:.200}.") from None
+        if self._unparsed > _MOST_HEAD_BYTES:
+            raise Malformed(431, "A request's headers may hold 64 KB; these hold more.")
+
+    def on_message_begin(self) -> None:
+        self.latest = Incoming()
+
+    def on_url(self, url: bytes) -> None:
+        self.latest.url += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.latest.headers[name.lower()] = value.rstrip()
+
+    def on_headers_complete(self) -> None:
+        request, parser = self.latest, self._parser
+        self._unparsed = 0
+        request.method, request.path = parser.get_method().decode(), _path(request.url)
+        request.keep_alive = parser.should_keep_alive() and parser.get_http_version() == "1.1"
+        if not parser.should_upgrade():
+            self.waiting.append(request)
+
+    def on_body(self, piece: bytes) -> None:
+        self._unparsed = 0
+        self.latest.pieces.append(piece)
+
+    def on_message_complete(self) -> None:
+        self.latest.complete = True
+
+    def _restart(self) -> None:
+        self._parser = httptools.HttpRequestParser(self)
+        # What follows a request that closes the connection is ignored, and does not spoil it.
+        self._parser.set_dangerous_leniencies(lenient_data_after_close=True)
+
+    def _without_upgrade(self) -> bytes:
+        """The latest head again, less its offer to switch protocols, which a server may ignore.
+
+        Java's HttpClient and `curl --http2` make one with ordinary requests, and llhttp then stops
+        before the body.
+        """
+        request, version = self.latest, self._parser.get_http_version().encode()
+        if request.headers.pop(b"upgrade", None) is None:
+            raise Malformed(400, f"This server does not take {request.method}.")
+        line = b"%b %b HTTP/%b\r\n" % (request.method.encode(), request.url, version)
+        return line + b"".join(b"%b: %b\r\n" % item for item in request.headers.items()) + b"\r\n"
+
+
+def serialise(reply: Reply, keep_alive: bool, with_body: bool = True) -> bytes:
+    head = _head(reply.status, reply.headers, keep_alive)
+    body = reply.body if with_body else b""
+    return b"%bcontent-length: %d\r\n\r\n%b" % (head, len(reply.body), body)
+
+
+@lru_cache(256)
+def _path(url: bytes) -> str:
+    return unquote(httptools.parse_url(url).path or b"/")
+
+
+@lru_cache(256)
+def _head(status: int, headers: Headers, keep_alive: bool) -> bytes:
+    fields = headers if keep_alive else (*headers, (b"connection", b"close"))
+    line = b"HTTP/1.1 %d %b\r\n" % (status, _PHRASES.get(status, b""))
+    return line + b"".join(b"%b: %b\r\n" % field for field in fields)

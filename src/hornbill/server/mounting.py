@@ -1,0 +1,16 @@
+"""The REST API for a server or an application of the user's own."""
+
+from collections.abc import Mapping
+
+from hornbill.server.catalog import Catalog, Predictor, Servable
+from hornbill.server.rest import RestApp
+from hornbill.server.service import Service
+
+
+def asgi(models: Mapping[str, Predictor]) -> RestApp:
+    """TensorFlow Serving's REST API as an ASGI app, with each model as version 1 of its name.
+
+    Run it on any ASGI server, or mount it under a prefix of your own app. Each is a `Model` or a
+    `Live`, and stays yours to close.
+    """
+    return RestApp(Service(Catalog.of(Servable(name, 1, model) for name, model in models.items())))

@@ -1,0 +1,133 @@
+"""Hornbill's own HTTP server, against clients that are odd, slow or gone."""
+
+import contextlib
+import json
+import select
+from http.client import parse_headers
+
+import pytest
+
+from hornbill.server.admission import Capacity
+from tests.server.limits.wire import BODY, PIXELS, connect, head, is_right, reply_on, whole
+from tests.server.rest.listening import listening, service_of
+from tests.support import wait_until
+
+HEALTH = b"GET /healthz HTTP/1.1\r\n\r\n"
+
+
+@pytest.fixture(scope="module")
+def client(digits):
+    with listening(service_of({"digits": digits})) as client:
+        yield client
+
+
+@pytest.fixture
+def impatient(digits, gated):
+    capacity = Capacity(client_timeout_seconds=0.3)
+    with listening(service_of({"digits": digits, "gated": gated}, capacity=capacity)) as client:
+        yield client
+
+
+def replies(connection, count):
+    with connection.makefile("rb") as stream:
+        for _ in range(count):
+            status = int(stream.readline().split()[1])
+            yield status, json.loads(stream.read(int(parse_headers(stream)["content-length"])))
+
+
+def test_a_request_may_be_cut_anywhere(client):
+    request = whole()
+    with connect(client) as connection:
+        for cut in range(1, len(request), 3):
+            connection.sendall(request[:cut])
+            assert client.get("/healthz").is_success  # so the first part has been read
+            connection.sendall(request[cut:])
+            assert is_right(*reply_on(connection))
+
+
+def test_pipelined_requests_are_answered_in_order(client):
+    with connect(client) as connection:
+        connection.sendall((whole() + HEALTH + whole(b"{")) * 50)
+        assert [status for status, _ in replies(connection, 150)] == [200, 200, 400] * 50
+
+
+def test_a_body_that_nobody_reads_is_passed_over(client):
+    with connect(client) as connection:
+        connection.sendall(b"POST /elsewhere HTTP/1.1\r\nContent-Length: 3000000\r\n\r\n")
+        assert reply_on(connection)[0] == 404
+        connection.sendall(b"x" * 3_000_000 + whole())
+        assert is_right(*reply_on(connection))
+
+
+def test_a_client_that_asks_first_is_told_to_continue(client):
+    with connect(client) as connection:
+        connection.sendall(head(f"Content-Length: {len(BODY)}", "Expect: 100-continue"))
+        assert connection.recv(99) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(BODY)
+        assert is_right(*reply_on(connection))
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [b"HEAD /healthz HTTP/1.0\r\n\r\n", b"HEAD /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"],
+)
+def test_head_gets_no_body_and_a_last_request_closes(client, request_):
+    with connect(client) as connection, connection.makefile("rb") as stream:
+        connection.sendall(request_)
+        answer = stream.read()
+    assert answer.startswith(b"HTTP/1.1 200 OK\r\n") and answer.endswith(b"length: 14\r\n\r\n")
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"\x16\x03\x01 a TLS handshake", 400),
+        (b"CONNECT example.invalid:1 HTTP/1.1\r\n\r\n", 400),
+        (head("Content-Length: 1", "Transfer-Encoding: chunked"), 400),
+        (head("Transfer-Encoding: chunked") + b"zz\r\n", 400),
+        (b"GET / HTTP/1.1\r\nCookie: " + b"x" * 1_000_000, 431),
+    ],
+    ids=["tls", "connect", "two lengths", "bad chunk", "endless header"],
+)
+def test_what_is_not_http_is_told_so_and_closed(client, sent, status):
+    with connect(client) as connection:
+        connection.sendall(sent)
+        assert reply_on(connection)[0] == status
+        assert connection.recv(1) == b""
+
+
+@pytest.mark.parametrize("start", [head()[:-2] + b"X-Slow: ", head("Content-Length: 99999")])
+@pytest.mark.parametrize("drip", [b"", b"1"], ids=["silent", "dripping"])
+def test_a_client_that_stalls_gets_408(impatient, start, drip):
+    with connect(impatient) as connection:
+        connection.sendall(start)
+        wait_until(lambda: select.select([connection], [], [], 0)[0] or connection.sendall(drip))
+        status, document = reply_on(connection)
+    assert status == 408 and "--client_timeout_seconds" in document["error"]
+
+
+def test_neither_idling_nor_waiting_for_the_model_is_stalling(impatient, gated):
+    with connect(impatient) as idle, connect(impatient) as waits, connect(impatient) as stalls:
+        waits.sendall(whole(model="gated"))
+        wait_until(lambda: gated.came)
+        stalls.sendall(b"POST")
+        assert reply_on(stalls)[0] == 408
+        gated.gate.set()
+        idle.sendall(whole())
+        assert is_right(*reply_on(waits)) and is_right(*reply_on(idle))
+
+
+def test_a_client_that_reads_no_replies_is_cut_off(impatient):
+    request = whole(json.dumps({"instances": [PIXELS] * 200}).encode())
+    with connect(impatient) as connection, pytest.raises(ConnectionError):
+        while True:
+            connection.sendall(request)
+
+
+def test_the_work_of_a_client_that_leaves_is_dropped(impatient, gated):
+    with contextlib.closing(connect(impatient)) as connection:
+        connection.sendall(whole(model="gated"))
+        wait_until(lambda: gated.came)
+    wait_until(lambda: gated.dropped)
+    assert gated.ran == 0
+    assert 'model_name="gated",status="CANCELLED"} 1' in impatient.get("/metrics").text
