@@ -175,6 +175,15 @@ def test_einsum():
     assert operations(assert_alike(products, normal(2, 3, 2, 4), atol=1e-5))["Einsum"] == 1
 
 
+def test_tests_for_infinity_survive_a_logical_operation():
+    def odd(x):
+        y, never = 1 / x, x > 9
+        tests = tf.math.is_inf, tf.math.is_finite, tf.math.is_nan
+        return [tf.logical_or(test(y), never) for test in tests] + [~test(y) for test in tests]
+
+    assert_alike(odd, np.float32([0, -0.0, 1, np.nan] * 5))
+
+
 def positive(x):
     tf.debugging.assert_positive(x)
     return x + 1

@@ -207,5 +207,5 @@ _GUARDS: dict[str, Callable[[Editor, Node], str]] = {
     "Slice": _guard_slice,
     "EnsureShape": _guard_shape,
     "Assert": lambda edit, node: edit("Not", node.input[0]),
-    "CheckNumerics": lambda edit, n: edit("Or", edit("IsNaN", *n.input), edit("IsInf", *n.input)),
+    "CheckNumerics": lambda edit, n: edit("Not", edit("Less", edit("Abs", *n.input), np.inf)),
 }

@@ -220,6 +220,9 @@ LOWERINGS: dict[str, Lowering] = {
     "LayerNormalization": _layer_norm,
     "Einsum": einsum,
     "Erfc": _erfc,
+    # Without AVX-512, OpenVINO loses a true IsInf or IsFinite in a logical operation after it.
+    "IsInf": lambda edit, node: edit("Equal", edit("Abs", *node.input), math.inf),
+    "IsFinite": lambda edit, node: edit("Less", edit("Abs", *node.input), math.inf),
     "Log1p": _log1p,
     "Expm1": _expm1,
     "FloorMod": _floor_mod,
