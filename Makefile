@@ -28,8 +28,8 @@ test-slow: $(READY) build/kserve
 
 # Only its schemas are read, so none of its dependencies is installed.
 build/kserve: | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python .venv --python-version 3.11 --no-deps --target $@ \
-		kserve==0.21.0
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --python-version 3.11 --no-deps \
+		--target $@ kserve==0.21.0
 
 # Other people's models, with the answers of their own libraries. They are not in this repository.
 CORPUS ?= ../shared/corpus

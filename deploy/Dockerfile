@@ -14,14 +14,16 @@ ENV PATH=/opt/hornbill/bin:$PATH \
 FROM base AS full
 COPY . /src
 RUN python -m venv /opt/hornbill \
-    && /opt/hornbill/bin/pip install --no-cache-dir /src
+    && /opt/hornbill/bin/pip install --no-cache-dir dumb-init /src
 USER 65532:65532
-ENTRYPOINT ["hornbill"]
+# As process 1, dumb-init collects the workers whose parent has ended.
+ENTRYPOINT ["dumb-init", "--single-child", "--", "hornbill"]
 
 FROM base AS build
 ARG EXTRAS=""
 COPY . /src
 RUN python -m venv /opt/hornbill \
+    && /opt/hornbill/bin/pip install dumb-init \
     && /opt/hornbill/bin/python /src/deploy/install.py $EXTRAS
 
 # The server, without TensorFlow: it serves exports. Flags after the image's name are added.
@@ -31,4 +33,5 @@ ENV MODEL_NAME=model \
     MODEL_BASE_PATH=/models
 USER 65532:65532
 EXPOSE 8500 8501
-ENTRYPOINT ["hornbill", "serve", "--host=0.0.0.0", "--port=8500", "--rest_api_port=8501"]
+ENTRYPOINT ["dumb-init", "--single-child", "--", \
+    "hornbill", "serve", "--host=0.0.0.0", "--port=8500", "--rest_api_port=8501"]

@@ -9,6 +9,7 @@ Dockerfile's own, with its paths moved there, and flags added for free ports on 
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -62,10 +63,10 @@ class Container:
             (shutil.copytree if source.is_dir() else shutil.copy)(source, target)
         quiet = {"PIP_QUIET": "2", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONPATH": ""}
         env = {**os.environ, **quiet, "EXTRAS": ""}
-        # Only root can run the base stage's step, which gives /cache away.
-        for step in STAGES["build"].all("RUN")[
-            0 if self.user else len(STAGES["base"].all("RUN")) :
-        ]:
+        steps = STAGES["build"].all("RUN")
+        if not self.user:  # only root can give /cache away, as the base stage does
+            steps = [step for step in steps if step not in STAGES["base"].all("RUN")]
+        for step in steps:
             line = re.sub(r"^python ", f"{self.python} ", self.moved(step))
             subprocess.run(line, shell=True, check=True, env=env)
         (self.root / "cache").mkdir(exist_ok=True)
@@ -79,6 +80,7 @@ class Container:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            process_group=0,
             **self.user,
         )
 
@@ -87,7 +89,7 @@ class Container:
         rest, grpc = free_port(), free_port()
         flags = "--host=127.0.0.1", f"--rest_api_port={rest}", f"--port={grpc}"
         with self.start(*SERVE.entrypoint, *flags, **environment) as server:
-            watchdog = Timer(START_SECONDS, server.kill)
+            watchdog = Timer(START_SECONDS, os.killpg, (server.pid, signal.SIGKILL))
             watchdog.start()
             try:
                 yield server, rest, grpc

@@ -22,7 +22,8 @@ each_container = pytest.mark.parametrize("container", [SERVER, RUNTIME], ids=["p
 
 def parsed(container):
     words = [word.replace("{{.Name}}", "pets") for word in container.get("args", [])]
-    args = _parse(flags.with_dashes([*IMAGE.entrypoint[1:], *words]))
+    own = IMAGE.entrypoint[IMAGE.entrypoint.index("hornbill") + 1 :]
+    args = _parse(flags.with_dashes([*own, *words]))
     assert not args.warnings
     return args
 
