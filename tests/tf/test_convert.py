@@ -175,7 +175,7 @@ def test_einsum():
     assert operations(assert_alike(products, normal(2, 3, 2, 4), atol=1e-5))["Einsum"] == 1
 
 
-def test_tests_for_infinity_survive_a_logical_operation():
+def test_tests_for_nan_and_infinity_may_share_their_input():
     def odd(x):
         y, never = 1 / x, x > 9
         tests = tf.math.is_inf, tf.math.is_finite, tf.math.is_nan

@@ -220,7 +220,8 @@ LOWERINGS: dict[str, Lowering] = {
     "LayerNormalization": _layer_norm,
     "Einsum": einsum,
     "Erfc": _erfc,
-    # Without AVX-512, OpenVINO loses a true IsInf or IsFinite in a logical operation after it.
+    # Without AVX-512, OpenVINO's own three spoil their input for the operations fused with them.
+    "IsNan": lambda edit, node: edit("Not", edit("Equal", *node.input, *node.input)),
     "IsInf": lambda edit, node: edit("Equal", edit("Abs", *node.input), math.inf),
     "IsFinite": lambda edit, node: edit("Less", edit("Abs", *node.input), math.inf),
     "Log1p": _log1p,
