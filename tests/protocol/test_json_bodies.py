@@ -39,7 +39,9 @@ BODIES = st.builds(
 def in_miniature(piece_bytes):
     """Short bodies take the way of long ones, and are cut into pieces everywhere."""
     return (
-        mock.patch.multiple(json_bodies, LEAST_BYTES=8, LEAST_VALUES=2, PIECE_BYTES=piece_bytes),
+        mock.patch.multiple(
+            json_bodies, LARGE_BYTES=8, LEAST_BYTES=8, LEAST_VALUES=2, PIECE_BYTES=piece_bytes
+        ),
         mock.patch.object(json_numbers, "PIECE_BYTES", piece_bytes),
     )
 
@@ -106,7 +108,7 @@ def test_large_lists_come_as_arrays_wherever_they_are_named(scale, style):
     "form", ['{"a":"b:%s"}', '{"a":%s,"a":1}', '{"a":1} "b":%s', '"a:%s"', '{"a":"\\":%s"}']
 )
 def test_numbers_in_a_string_or_out_of_the_document_are_no_array(form):
-    body = (form % list(range(5000))).encode()
+    body = (form % list(range(10_000))).encode()
     assert json_bodies.read(body, Limits()) == json_tensors.loads(body)
 
 

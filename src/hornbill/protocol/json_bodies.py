@@ -18,8 +18,10 @@ from hornbill.protocol.json_numbers import PIECE_BYTES
 from hornbill.protocol.limits import OBJECT_BYTES, VALUE_BYTES, Allowance, Limits, TooLargeError
 from hornbill.signature import Array
 
+LARGE_BYTES = 32 * 1024
+"""A shorter body is read more quickly by way of Python objects, which then take under 1 MB."""
 LEAST_BYTES = 4096
-"""A shorter list is read as quickly by way of Python objects."""
+"""Of a list that is worth cutting out."""
 LEAST_VALUES = 33
 """More than any shape has, so that only a tensor's values become an array."""
 
@@ -30,7 +32,7 @@ _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np
 
 def read(body: bytes, limits: Limits) -> Any:
     """As `read_plain`, but an object's field that is a large list of numbers may be an array."""
-    if len(body) >= LEAST_BYTES:
+    if len(body) >= LARGE_BYTES:
         allowance = Allowance(limits)
         rest, arrays = _cut_out_arrays(body, allowance)
         if arrays:
@@ -46,9 +48,13 @@ def read(body: bytes, limits: Limits) -> Any:
 
 def read_plain(body: bytes, limits: Limits) -> Any:
     """The document that `body` starts with. Raises InputError."""
-    if len(body) >= LEAST_BYTES or body.count(b"[") + body.count(b"{") > limits.max_nesting:
+    if len(body) >= LARGE_BYTES or _openings(body) > limits.max_nesting:
         _measure(body, Allowance(limits))
     return json_tensors.loads(body)
+
+
+def _openings(body: bytes) -> int:
+    return len(body) - len(body.replace(b"[", b"").replace(b"{", b""))  # quicker than count
 
 
 def _cut_out_arrays(body: bytes, allowance: Allowance) -> tuple[bytes, dict[str, Array]]:

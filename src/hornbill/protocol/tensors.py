@@ -102,7 +102,7 @@ def _values(name: str, tensor: Any, dtype: np.dtype[Any], field: str, size: int)
     items = getattr(tensor, field)
     if dtype.hasobject:
         return np.fromiter(items, object, min(len(items), size))
-    if field not in ("int_val", "half_val"):
+    if dtype.itemsize >= 4:  # narrower ones travel as int32
         return np.array(items, dtype)
     wide = np.array(items, np.int32)
     if field == "half_val":

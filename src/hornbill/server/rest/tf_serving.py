@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from hornbill.protocol import examples_json, messages, uploads
-from hornbill.protocol.json_bodies import LEAST_BYTES
+from hornbill.protocol.json_bodies import LARGE_BYTES
 from hornbill.protocol.predict import Request as Asked
 from hornbill.protocol.predict import decode_request, encode_reply, encode_values
 from hornbill.server import calls, pictures
@@ -23,7 +23,7 @@ async def predict(request: Request) -> Reply:
     if not body.startswith(b"{") and uploads.is_upload(kind, body):
         servable, in_rows = request.find(), True
         signature = pictures.for_files(servable.model)
-        feed = await run(large, uploads.files, kind, body, request.service.settings.limits)
+        feed = await run(True, uploads.files, kind, body, request.service.settings.limits)
     elif large:
         servable, signature, feed, in_rows = await run(large, _read, request)
     else:
@@ -81,7 +81,7 @@ def _read(request: Request) -> tuple[Servable, Signature, Any, bool]:
     servable, in_rows = request.find(), asked.in_rows
     model = servable.model
     signature = model.signature(asked.signature_name)
-    if len(body) >= LEAST_BYTES and takes_anything(signature):
+    if len(body) >= LARGE_BYTES and takes_anything(signature):
         asked = decode_request(body, limits, plain=True)
     if (files := asked.files()) and pictures.takes_no_strings(model, signature):
         signature, asked = pictures.for_files(model), Asked(None, True, files)
