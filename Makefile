@@ -50,7 +50,9 @@ format: $(READY)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
+# Needs wrk and h2load: apt-get install wrk nghttp2-client
 bench: $(READY)
+	$(BIN)/uv pip install --quiet --python .venv --constraints requirements-dev.txt --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 PROTOS := src/hornbill/protocol/protos

@@ -1,10 +1,13 @@
 """What the benchmarks share: their models, their folder, and how a result is printed."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parents[1] / "build" / "benchmarks"
+# A benchmark, and whatever it starts, is on the last of these. Clients go to the first.
+CORES = [int(core) for core in os.environ.get("BENCHMARK_CORES", "0").split(",")]
 
 
 def model_paths(*names):
@@ -16,8 +19,9 @@ def model_paths(*names):
     return paths
 
 
-def heading(title, *columns):
-    print(f"\n{title}\n")
+def heading(name, *columns):
+    """Start the table that stands under this name in the performance page."""
+    print(f"\n<!-- {name} -->\n")
     row(*columns)
     row(*["---"] * len(columns))
 

@@ -15,8 +15,7 @@ def publish(live):
 
 
 def main():
-    title = "Live, one core (median milliseconds). A publish is a whole edit that trains nothing"
-    heading(title, "Model", "Publish", "set_weights", "Live.predict", "tf.function")
+    heading("live", "Median ms", "Publish", "`set_weights`", "`Live.predict`", "`tf.function`")
     for path in model_paths("mlp", "lstm", "mobilenetv2", "resnet50"):
         live = hornbill.Live(path)
         (x,) = live.signature().example().values()

@@ -62,8 +62,7 @@ def serve(path, engine):
 
 
 def workers(path):
-    title = f"Flask and gunicorn, {WORKERS} workers, resnet50 (summed PSS, MB)"
-    heading(title, "Engine", "Keras", "Hornbill", "Ratio", "Target")
+    heading("workers", "Engine", "Keras, MB", "Hornbill, MB", "Ratio", "Target")
     theirs, wanted = serve(path, "keras")
     for engine in ENGINES:
         ours, answer = serve(path, engine)
@@ -112,10 +111,9 @@ def for_each_engine(measure, path):
 def main():
     resnet50, mlp = model_paths("resnet50", "mlp")
     workers(resnet50)
-    heading("Handles on resnet50 in one process (summed PSS, MB)", "Engine", "One", "Four")
+    heading("handles", "Engine", "One handle, MB", "Four, MB")
     for_each_engine(handles, resnet50)
-    title = f"The mlp: {CYCLES} loads and closes, then {CALLS:,} calls (summed RSS, MB)"
-    heading(title, "Engine", "Before", "After", "Growth", "Target")
+    heading("growth", "Engine", "Before, MB", "After, MB", "Growth", "Target")
     for_each_engine(growth, mlp)
 
 

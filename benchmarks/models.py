@@ -1,4 +1,4 @@
-"""The six models that speed figures refer to. Their weights are random, which costs the same."""
+"""The models that speed figures refer to. Their weights are random, which costs the same."""
 
 import sys
 from pathlib import Path
@@ -44,6 +44,14 @@ def transformer():
         widened = layers.Dense(512, "gelu")(state)
         state = layers.LayerNormalization()(state + layers.Dense(128)(widened))
     return keras.Model(ids, layers.Dense(2, "softmax")(layers.GlobalAveragePooling1D()(state)))
+
+
+def ranker():
+    """Each id has a table of its own size, so only the engine can tell that one is too large."""
+    ids = keras.Input((2,), dtype="int32", name="x")
+    parts = [layers.Embedding(size, 32)(ids[:, n]) for n, size in enumerate((1000, 100_000))]
+    hidden = layers.Dense(64, "relu")(layers.Concatenate()(parts))
+    return keras.Model(ids, layers.Dense(1, "sigmoid")(hidden))
 
 
 def application(build):

@@ -31,8 +31,7 @@ def seconds(call):
 
 
 def main():
-    title = "One 224x224x3 tensor as JSON, one core (median milliseconds of CPU)"
-    heading(title, "Values", "MB", "json + NumPy", "Hornbill", "Ratio", "Target")
+    heading("parse", "Values", "MB", "`json` and NumPy, ms", "Hornbill, ms", "Ratio", "Target")
     fractions = np.random.default_rng(0).random((1, *SHAPE))
     for name, tensor in [
         ("floats, 17 digits", fractions),

@@ -34,8 +34,7 @@ def traced(path):
 
 
 def main():
-    title = "One call, one core, a batch of one (median microseconds)"
-    heading(title, "Model", "Engine", "tf.function", "Hornbill", "Ratio", "Target")
+    heading("predict", "Model", "Engine", "`tf.function`, µs", "Hornbill, µs", "Ratio", "Target")
     for path in model_paths(*TARGETS):
         with hornbill.load(path) as model:
             (spec,) = model.signature().inputs.values()

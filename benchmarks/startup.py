@@ -30,7 +30,6 @@ def main():
     (path,) = model_paths("mlp")
     seconds_and_megabytes(HORNBILL, path)  # fills the cache
     runs = [[seconds_and_megabytes(each, path) for each in (KERAS, HORNBILL)] for _ in range(5)]
-    title = "A new process loads the mlp and predicts (cached, medians of five)"
-    heading(title, "", "Keras", "Hornbill", "Ratio", "Target")
+    heading("startup", "", "Keras", "Hornbill", "Ratio", "Target")
     for label, theirs, ours in zip(("Seconds", "Peak MB"), *np.median(runs, axis=0), strict=True):
         row(label, f"{theirs:.3g}", f"{ours:.3g}", *against(theirs / ours, 4))

@@ -1,0 +1,126 @@
+"""The other servers, each set up for speed.
+
+All take `{"instances": [row]}`, or a JPEG for a model of pictures, and answer as TF Serving does.
+All but Flask call a traced concrete function, which also decodes and resizes the JPEG.
+"""
+
+import base64
+import io
+import os
+import sys
+from functools import partial
+
+import numpy as np
+import orjson
+
+ROUTE = "/inference"
+# The most rows in a batch, and the milliseconds to wait for them: the best rate at 32 connections.
+BATCHING = {"mlp": (32, 1), "lstm": (32, 2), "mobilenetv2": (4, 1)}
+
+
+def dumps(scores):
+    return orjson.dumps({"predictions": scores[None]}, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def decoder(dtype):
+    return lambda body: np.array(orjson.loads(body)["instances"][0], dtype)
+
+
+def on_tensorflow(path, traced=True):
+    """Two functions: from a body to a row, and from a list of rows to their scores."""
+    import keras
+    import tensorflow as tf
+
+    model = keras.models.load_model(path)
+    shape, dtype = model.input_shape, model.inputs[0].dtype
+
+    @tf.function
+    def pixels(jpeg):
+        image = tf.io.decode_jpeg(jpeg, 3, dct_method="INTEGER_ACCURATE")
+        return tf.image.resize(image, shape[1:3]) / 127.5 - 1
+
+    pixels = pixels.get_concrete_function(tf.TensorSpec([], tf.string)) if len(shape) == 4 else None
+    decode = (lambda body: pixels(tf.constant(body)).numpy()) if pixels else decoder(dtype)
+    if not traced:
+        return decode, lambda rows: model.predict(np.array(rows), verbose=0)
+    function = tf.function(partial(model, training=False))
+    function = function.get_concrete_function(tf.TensorSpec(shape, dtype))
+    return decode, lambda rows: function(tf.constant(np.array(rows))).numpy()
+
+
+def on_onnx_runtime(path):
+    """The same, with Hornbill's own ONNX graph and resizing."""
+    from hornbill import telemetry
+
+    telemetry.switch_off()
+    import onnxruntime
+    from PIL import Image
+
+    from hornbill.pictures.resizing import resize
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path.with_suffix(".onnx"), options)
+    [port] = session.get_inputs()
+
+    def pixels(body):
+        image = np.asarray(Image.open(io.BytesIO(body)))
+        return resize(image, *port.shape[1:3], "bilinear") / 127.5 - 1
+
+    decode = pixels if len(port.shape) == 4 else decoder("i4" if "int" in port.type else "f4")
+    return decode, lambda rows: session.run(None, {port.name: np.array(rows)})[0]
+
+
+def flask_app(path):
+    import flask
+
+    app, (decode, predict) = flask.Flask(__name__), on_tensorflow(path, traced=False)
+    app.post(ROUTE)(lambda: dumps(predict([decode(flask.request.data)])[0]))
+    return app
+
+
+def serve_flask(path, port):
+    flags = ["--no-control-socket", "--timeout=600", f"--bind=127.0.0.1:{port}"]
+    app = f"benchmarks.peers:flask_app({str(path)!r})"
+    os.execv(sys.executable, [sys.executable, "-m", "gunicorn", *flags, app])
+
+
+def serve_fastapi(path, port):
+    import fastapi
+    import uvicorn
+
+    app, (decode, predict) = fastapi.FastAPI(), on_tensorflow(path)
+
+    @app.post(ROUTE)
+    async def answer(request: fastapi.Request):
+        scores = predict([decode(await request.body())])[0]
+        return fastapi.Response(dumps(scores), media_type="application/json")
+
+    uvicorn.run(app, host="127.0.0.1", port=port, log_level="error", access_log=False)
+
+
+def serve_litserve(path, port):
+    from benchmarks.peers.with_litserve import serve
+
+    serve(path, port, *BATCHING[path.stem])
+
+
+def serve_mosec(path, port, engine="tensorflow", batching=True):
+    from benchmarks.peers.with_mosec import serve
+
+    serve(path, port, engine, *(BATCHING[path.stem] if batching else (1, 1)))
+
+
+def as_base64(jpeg):
+    """LitServe takes only JSON and forms."""
+    return orjson.dumps({"b64": base64.b64encode(jpeg).decode()})
+
+
+PEERS = {
+    "Flask, `model.predict`": serve_flask,
+    "FastAPI": serve_fastapi,
+    "LitServe": serve_litserve,
+    "mosec": serve_mosec,
+    "mosec, no batching": partial(serve_mosec, batching=False),
+    "mosec on ONNX Runtime": partial(serve_mosec, engine="onnxruntime"),
+}

@@ -1,0 +1,9 @@
+"""usage: python -m benchmarks.peers PEER MODEL PORT"""
+
+import sys
+from pathlib import Path
+
+from benchmarks.peers import PEERS
+
+if __name__ == "__main__":
+    PEERS[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]))
