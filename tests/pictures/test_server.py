@@ -175,3 +175,8 @@ def test_a_hook_sees_the_same_row_from_json_and_tensors_and_its_error_is_told(cl
     with pytest.raises(grpc.RpcError) as refusal:
         over_grpc(address, "echo", a=np.array([[1, 2]]), **strings)
     assert refusal.value.details() == said
+
+
+def test_a_hook_gets_a_large_list_of_numbers_as_it_was_written(client):
+    reply = post(client, "echo", json={"instances": [{"a": [1, 2.0] * 20_000}]})
+    assert "ValueError: {'a': [1, 2.0, 1, 2.0" in reply.json()["error"]

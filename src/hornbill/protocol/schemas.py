@@ -1,4 +1,7 @@
-"""JSON Schemas of the bodies that call one signature, and of those that answer."""
+"""JSON Schemas of the bodies that call one signature, and of those that answer.
+
+Those of answers use no `prefixItems`, which some tools that check replies cannot read.
+"""
 
 from typing import Any, NamedTuple
 
@@ -30,11 +33,11 @@ def predict(signature: Signature, is_default: bool) -> Bodies:
         count = None if signature.rowwise else (next(iter(inputs.values())).shape or (None,))[0]
         instances = {"minItems": 1, **_array(_named_or_bare(rows), count)}
         requests.append(_request(signature, is_default, instances=instances))
-        rows = {name: _tensor(_answer(name, spec), _row(spec)) for name, spec in outputs.items()}
+        rows = {name: _output(signature, name, _row(spec)) for name, spec in outputs.items()}
         replies.append(_object({"predictions": _array(_bare_if_alone(rows))}))
     fed = {name: _tensor(_element(spec), _whole(signature, spec)) for name, spec in inputs.items()}
     requests.append(_request(signature, is_default, inputs=_named_or_bare(fed)))
-    got = {n: _tensor(_answer(n, spec), _whole(signature, spec)) for n, spec in outputs.items()}
+    got = {n: _output(signature, n, _whole(signature, spec)) for n, spec in outputs.items()}
     replies.append(_object({"outputs": _bare_if_alone(got)}))
     if isinstance(signature, Hooked) and signature.any_input:
         requests = [
@@ -47,7 +50,7 @@ def predict(signature: Signature, is_default: bool) -> Bodies:
 
 
 def classify(signature: Signature, is_default: bool) -> Bodies | None:
-    pair = {"type": "array", "prefixItems": [_STRING, _NUMBER], "minItems": 2, "maxItems": 2}
+    pair = {"description": "A label, then its score.", **_array(any_of([_STRING, _NUMBER]), 2)}
     fits = examples_json.method_of(signature) == "classify"
     return _of_examples(signature, is_default, _array(pair)) if fits else None
 
@@ -62,7 +65,7 @@ def infer(signature: Signature, is_default: bool) -> Bodies | None:
     if any(spec.dtype.kind == "c" for spec in (*inputs.values(), *outputs.values())):
         return None
     choice = _object({v2.SIGNATURE_PARAMETER: {"const": signature.name}}, required=not is_default)
-    request = _object({"inputs": _array(_v2_tensor(signature, inputs), len(inputs))})
+    request = _object({"inputs": _array(_v2_tensor(signature, inputs, sized=True), len(inputs))})
     request["title"] = signature.name
     request["properties"] |= {
         "id": _STRING,
@@ -71,17 +74,17 @@ def infer(signature: Signature, is_default: bool) -> Bodies | None:
     }
     if not is_default:
         request["required"].append("parameters")
-    tensors = _array(_v2_tensor(signature, outputs))
+    tensors = _array(_v2_tensor(signature, outputs, sized=False))
     reply = _object({"model_name": _STRING, "model_version": _STRING, "outputs": tensors})
     return Bodies([request], [reply])
 
 
-def _v2_tensor(signature: Signature, specs: Specs) -> Schema:
+def _v2_tensor(signature: Signature, specs: Specs, sized: bool) -> Schema:
     forms = []
     for name, spec in specs.items():
         size = {"type": "integer", "minimum": 0}
         shape = _array(size)
-        if (sizes := _whole(signature, spec)) is not None:
+        if (sizes := _whole(signature, spec) if sized else None) is not None:
             shape = _array(size, len(sizes))
         if sizes:
             shape["prefixItems"] = [size if n is None else {"const": n} for n in sizes]
@@ -147,10 +150,14 @@ def _element(spec: TensorSpec) -> Schema:
     return _NUMBER
 
 
-def _answer(name: str, spec: TensorSpec) -> Schema:
+def _output(signature: Signature, name: str, shape: Shape | None) -> Schema:
+    """A bare graph's declared shapes do not bind it, so they are only the first of two forms."""
+    spec = signature.outputs[name]
+    element = _element(spec)
     if spec.dtype.hasobject:
-        return _B64 if name.endswith("_bytes") else _STRING
-    return _element(spec)
+        element = _B64 if name.endswith("_bytes") else _STRING
+    shapes = [shape] if signature.binding or shape is None else [shape, None]
+    return any_of([_tensor(element, each) for each in shapes])
 
 
 def _array(items: Schema, size: int | None = None) -> Schema:
