@@ -4,7 +4,7 @@ HornbillError
 ├── InputError     the request is wrong; the model is unharmed
 ├── OptionError    an option of `load` is wrong
 ├── ModelError     the file cannot be opened as asked, or the model was closed
-│   └── NoTensorFlowError
+│   └── NoTensorFlowError, DiskFullError
 ├── EngineError    an engine or its process failed; the request may be fine
 └── RemoteError    a server failed a `Client`'s call, for a reason other than the input
     ├── NotFoundError, AccessError
@@ -12,6 +12,14 @@ HornbillError
 
 A message says what was expected, what came and what to do.
 """
+
+import re
+
+# A URL, or the folders of an absolute path. Tensor names have slashes too, but start with none.
+_WHEREABOUTS = r"""(?:\b[a-z][a-z0-9]+:/|\b[A-Za-z]:|(?<![\w.)\]]))[/\\][^\s'"]*[/\\]"""
+_QUOTED_FOLDERS = r"""(?<=[\s(]['"])/[^'"\n]*/"""
+# TensorFlow escapes the quotes and line breaks in an assertion's text.
+_TRACEBACK = r'(?s)(\\n ?)?(Traceback \(most|Original stack trace|File \\?"[^"]*", line).*'
 
 
 class HornbillError(Exception):
@@ -32,6 +40,10 @@ class ModelError(HornbillError):
 
 class NoTensorFlowError(ModelError):
     """This needs TensorFlow, which is not installed."""
+
+
+class DiskFullError(ModelError, OSError):
+    """There was no room to write a cache entry or an export. Nothing of it is left."""
 
 
 class EngineError(HornbillError):
@@ -56,3 +68,8 @@ class UnavailableError(RemoteError, ConnectionError):
 
 class DeadlineError(RemoteError, TimeoutError):
     """No answer came in time."""
+
+
+def for_strangers(text: str) -> str:
+    """Another program's message, without its traceback or the folders that it names."""
+    return re.sub(f"{_QUOTED_FOLDERS}|{_WHEREABOUTS}", "", re.sub(_TRACEBACK, "", text)).strip()

@@ -24,7 +24,11 @@ def start(
     Forks share an `inheritable` engine too. Any other is made again in each.
     """
     if forks.torn():
-        return _Remote(Worker(f"{__name__}:start", make, folder, signature, threads, shared=True))
+        return _Remote(
+            Worker(
+                f"{__name__}:start", make, folder, signature, threads, shared=True, computes=True
+            )
+        )
     # The time tells an entry from the damaged one that it has replaced.
     key = folder, folder.stat().st_mtime_ns, threads, None if inheritable else os.getpid()
     with forks.gate:

@@ -3,14 +3,14 @@
 import os
 import secrets
 import shutil
-import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from hornbill.errors import OptionError
 from hornbill.remote import is_url
+from hornbill.runtime import disk
 from hornbill.sources import is_model_folder
 
 _DRAFT = ".hornbill-draft-"
@@ -48,15 +48,18 @@ class Draft:
         self.folder = self._scratch / "version"
 
     def __enter__(self) -> Self:
-        self.folder.mkdir(parents=True)
+        with ExitStack() as stack:
+            stack.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+            stack.enter_context(disk.writing(self._scratch.parent, "Free some space there."))
+            self.folder.mkdir(parents=True)
+            self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        shutil.rmtree(self._scratch, ignore_errors=True)
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.__exit__(*failure)
 
     def publish(self) -> Path:
-        for path in (*self.folder.rglob("*"), self.folder):
-            _flush(path)
+        disk.flush(*self.folder.rglob("*"), self.folder)
         if self._is_file:
             return (self.folder / "model.tflite").replace(self._dest)
         while True:
@@ -69,16 +72,5 @@ class Draft:
                 if not version.exists():
                     raise
             else:
-                _flush(self._dest)
+                disk.flush(self._dest)
                 return version
-
-
-def _flush(path: Path) -> None:
-    """A full disk may say so only now, and a power cut must not leave a name without contents."""
-    if sys.platform == "win32" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,7 +1,8 @@
 """The cache: a bundle and this machine's engine files for each source, found by content.
 
-An entry appears whole, by a rename, and never changes. Whoever uses one holds a shared lock on its
-`used` file, which forks inherit; eviction skips what is held.
+An entry appears whole, by a rename, and never changes: one that no longer matches its checksums
+counts as absent. Whoever uses one holds a shared lock on its `used` file, which forks inherit;
+eviction skips what is held.
 """
 
 import getpass
@@ -19,9 +20,11 @@ from typing import IO
 import platformdirs
 
 from hornbill.errors import ModelError
+from hornbill.runtime import disk
 
 _DEFAULT_LIMIT_MB = 10_000
 _KEY = re.compile(r"[0-9a-f]{32}")
+_MAKE_ROOM = "Free some space, or set HORNBILL_CACHE to a folder on another disk."
 
 
 class Entry:
@@ -40,7 +43,7 @@ class Entry:
         self._hold.close()
 
     def discard(self) -> None:
-        """Remove an entry that has turned out to be damaged."""
+        """Remove an entry that has turned out to be useless."""
         self.release()
         _remove(self.folder)
 
@@ -49,8 +52,15 @@ def find(key: str) -> Entry | None:
     for root in _roots():
         with suppress(OSError):
             if _trusted(root / key):
-                return Entry(root / key)
+                entry = Entry(root / key)
+                if is_whole(entry.folder):
+                    return entry
+                entry.release()
     return None
+
+
+def is_whole(folder: Path) -> bool:
+    return (folder / "used").exists() and disk.is_intact(folder)
 
 
 def writable_root() -> Path:
@@ -71,24 +81,30 @@ def writable_root() -> Path:
 def filling(root: Path, key: str) -> Iterator[Path | None]:
     """A draft folder that becomes the entry if the block succeeds; None if the entry now exists.
 
-    Waits for any other process that is filling the same entry.
+    Waits for any other process that is filling the same entry. Raises DiskFullError.
     """
     from filelock import FileLock
 
     with FileLock(root / f"{key}.lock"):
-        if (root / key / "used").exists():
+        if is_whole(root / key):
             yield None
             return
-        draft = root / f"{key}.draft"
+        scratch = root / f"{key}.draft"
         _remove(root / key)
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(mode=0o700)
+        shutil.rmtree(scratch, ignore_errors=True)
+        _sweep(root)
+        # A name of its own, since the helpers of a killed process may write for a moment longer.
+        draft = scratch / os.urandom(4).hex()
         try:
-            yield draft
-            (draft / "used").touch()
-            draft.rename(root / key)
+            with disk.writing(root, _MAKE_ROOM):
+                scratch.mkdir(mode=0o700, exist_ok=True)
+                draft.mkdir(mode=0o700)
+                yield draft
+                disk.seal(draft)
+                (draft / "used").touch()
+                draft.rename(root / key)
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            shutil.rmtree(scratch, ignore_errors=True)
     _evict(root, spare=key)
 
 
@@ -127,14 +143,18 @@ def _lock(file: IO[bytes], exclusive: bool) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
 
 
-def _evict(root: Path, spare: str) -> None:
-    """Remove abandoned drafts, and the entries least recently used until the rest fit the limit."""
+def _sweep(root: Path) -> None:
+    """Remove the drafts that nobody is filling."""
     from filelock import FileLock
 
     for draft in root.glob("*.draft"):
         if _KEY.fullmatch(draft.stem):
             with suppress(OSError), FileLock(draft.with_suffix(".lock"), blocking=False):
                 shutil.rmtree(draft)
+
+
+def _evict(root: Path, spare: str) -> None:
+    """Remove the entries least recently used, until the rest fit the limit."""
     entries = []
     for folder in root.iterdir():
         with suppress(OSError):

@@ -1,6 +1,7 @@
 """`Model.gradient`: the caller's side of a worker that differentiates the bundle."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,16 +11,22 @@ from hornbill.bundle import Bundle
 from hornbill.errors import InputError, ModelError
 from hornbill.rows import fixed_rows, in_chunks
 from hornbill.signature import Array, Arrays, Signature
-from hornbill.worker import Worker, WorkerLost
+from hornbill.worker import Worker
 
 
 class Gradients:
     """Shared with forks and unpickled copies. The worker starts on first use."""
 
-    def __init__(self, bundle: Bundle, threads: int) -> None:
+    def __init__(self, bundle: Bundle, threads: int, check_files: Callable[[], object]) -> None:
         self._is_lite = bundle.is_lite
         self._stateful = any(facts.stateful for facts in bundle.manifest.facts.values())
-        self._worker = Worker("hornbill.tf.gradients:Gradients", bundle.folder, threads)
+        self._worker = Worker(
+            "hornbill.tf.gradients:Gradients",
+            bundle.folder,
+            threads,
+            computes=True,
+            before_start=check_files,
+        )
 
     def compute(
         self, signature: Signature, x: Any, output: str | None, index: int | None
@@ -42,10 +49,7 @@ class Gradients:
         self._worker.close()
 
     def _run(self, *arguments: object) -> Arrays:
-        try:
-            return dict(self._worker.call("run", *arguments))
-        except WorkerLost:
-            return dict(self._worker.call("run", *arguments))
+        return dict(self._worker.call_with_retry("run", *arguments))
 
     def _float_inputs(self, signature: Signature) -> list[str]:
         if self._is_lite:

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hornbill.errors import InputError, OptionError
+from hornbill.errors import InputError, OptionError, for_strangers
 from hornbill.forks import PerProcess
 
 _NAMES = ("preprocess", "postprocess")
@@ -77,7 +77,7 @@ class Hooks:
         where = f", at line {lines[-1]}," if lines else ""
         why = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
         why = why.replace(f"{self._path.parent}{os.sep}", "") if self._path.parent.name else why
-        return f"{where} with {type(error).__name__}: {why:.300}"
+        return f"{where} with {type(error).__name__}: {for_strangers(why[:2000]):.300}"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_functions": {}, "_lock": None}

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import Future
+from pathlib import Path
 
 from hornbill.bundle import Bundle
 from hornbill.engines import Reference
@@ -60,6 +61,12 @@ def obtain(recipe: Recipe) -> cache.Entry:
     raise ModelError("The cache keeps losing this model. Raise HORNBILL_CACHE_MB.")
 
 
+def restore(recipe: Recipe, folder: Path) -> None:
+    """Before a loaded model reads its entry again: remake it if it has been deleted or damaged."""
+    if not (cache.is_whole(folder) or obtain(recipe).folder == folder):
+        raise ModelError(f"The cache's files for {recipe.name!r} are damaged. Load it again.")
+
+
 class Instance:
     """A signature's engines start when it is first asked for."""
 
@@ -79,6 +86,7 @@ class Instance:
     def runner(self, name: str) -> Runner:
         with self._lock:
             if name not in self.runners:
+                restore(self._recipe, self._entry.folder)
                 self.runners[name] = Runner(
                     self._bundle.manifest.signatures[name],
                     self._report.plans[name],

@@ -21,7 +21,7 @@ from hornbill.runtime.definitions import signature_def
 from hornbill.runtime.downloads import downloaded
 from hornbill.runtime.gradients import Gradients
 from hornbill.runtime.hooks import Hooks
-from hornbill.runtime.instance import Instance, obtain
+from hornbill.runtime.instance import Instance, obtain, restore
 from hornbill.runtime.machine import return_freed_memory
 from hornbill.runtime.plan import XLA, Report, make_report
 from hornbill.runtime.recipe import Recipe
@@ -79,7 +79,7 @@ def _open(recipe: Recipe) -> "Model":
         return Model(recipe, entry.folder)
     except HornbillError:
         raise
-    except Exception:  # the entry is damaged, and the source is still there to make another
+    except Exception:  # its files are whole, but no longer work here: hold a new race
         entry.discard()
         return Model(recipe, obtain(recipe).folder)
 
@@ -121,8 +121,9 @@ class Model:
         first = self._inner or next(iter(own))
         self.engine = self.report.plans[first].engine
         xla = self.report.plans[first].single.variant == XLA
-        self._reference = Reference(bundle, recipe.threads, recipe.gpu, xla)
-        self._gradients = Gradients(bundle, recipe.threads)
+        check_files = partial(restore, recipe, entry)
+        self._reference = Reference(bundle, recipe.threads, recipe.gpu, xla, check_files)
+        self._gradients = Gradients(bundle, recipe.threads, check_files)
         self._attach()
         self._instance().runner(first)
 

@@ -14,6 +14,7 @@ from hornbill.engines import FAST, Declined
 from hornbill.errors import EngineError
 from hornbill.probe import Mismatch, Probe
 from hornbill.rows import fixed_rows, in_chunks, row_count
+from hornbill.runtime.disk import require_room
 from hornbill.runtime.plan import Trial, choose
 from hornbill.signature import Arrays, Signature
 from hornbill.worker import Worker
@@ -22,6 +23,8 @@ Run = Callable[[Arrays], Arrays]
 
 _TRIAL_SECONDS = 600
 _TIMING_SECONDS = 0.15
+# An engine's files are at most this many times the size of the graph.
+_PACKED_GROWTH = 2
 
 
 def race(bundle: Bundle, entry: Path, name: str, engine: str, threads: int) -> list[Trial]:
@@ -39,6 +42,9 @@ def race(bundle: Bundle, entry: Path, name: str, engine: str, threads: int) -> l
                 trials.append(worker.call("attempt", trial, timeout=_TRIAL_SECONDS))
             except EngineError as error:
                 trials.append(replace(trial, out=" ".join(str(error).split())[:300].rstrip(".")))
+    if any(trial.out for trial in trials):
+        # A full disk is no fact about the engine, and must not be cached as one.
+        require_room(entry, _PACKED_GROWTH * bundle.graph_path(name).stat().st_size)
     for trial in set(trials) - set(choose(trials, engine) or ()):
         shutil.rmtree(entry / trial.folder(bundle.number(name)), ignore_errors=True)
     return trials

@@ -69,7 +69,7 @@ class Listing:
     servables: Mapping[int, Servable] = field(default_factory=dict)
     """The versions that answer when asked for by number."""
     default: int | None = None
-    """The one of them that answers a request which names none."""
+    """The one of them that answers a request which names none. It may be suspended."""
     labels: Mapping[str, int] = field(default_factory=dict)
 
 
@@ -100,6 +100,9 @@ class Catalog:
             )
         wanted = listing.default if version is None else version
         if wanted is None or wanted not in listing.servables:
+            status = listing.statuses.get(-1 if wanted is None else wanted)
+            if status and (status.state, status.code) == (State.LOADING, Code.UNAVAILABLE):
+                raise Refusal(status.code, status.error)
             raise _not_served(name, version, listing)
         return listing.servables[wanted]
 

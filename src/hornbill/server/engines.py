@@ -13,3 +13,9 @@ def bound_batches(model: Model, rows: int) -> None:
 def stop(model: Model) -> None:
     """Give back the engines' memory. The model stays open, and so does its TensorFlow worker."""
     model._instances.drop()
+
+
+def check(model: Model) -> None:
+    """Raises HornbillError if the model can no longer answer. A lost worker is replaced now."""
+    if any(plan.single.is_reference for plan in model.report.plans.values()):
+        model._reference.start()

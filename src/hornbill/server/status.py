@@ -5,8 +5,11 @@ from enum import IntEnum
 
 from hornbill.errors import HornbillError, InputError
 from hornbill.protocol.limits import TooLargeError
+from hornbill.worker import StateLost, WorkerLost
 
 log = logging.getLogger("hornbill")
+
+STATE_LOST = "The model's process was lost, and its state too. It is starting from its saved state."
 
 
 class Code(IntEnum):
@@ -63,5 +66,10 @@ def explain(error: Exception) -> tuple[Code, str]:
         return Code.RESOURCE_EXHAUSTED, str(error)
     if isinstance(error, InputError):
         return Code.INVALID_ARGUMENT, str(error)
+    if isinstance(error, StateLost):
+        return Code.UNAVAILABLE, STATE_LOST
+    if isinstance(error, WorkerLost):
+        log.error("A request failed twice. %s", error)
+        return Code.UNAVAILABLE, "The model's process was lost twice during this request."
     log.error("A request failed", exc_info=error)
     return Code.INTERNAL, "The server failed to answer. Its log says why."

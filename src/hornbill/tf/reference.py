@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2
 
 from hornbill.bundle import Bundle
-from hornbill.errors import EngineError, InputError, ModelError
+from hornbill.errors import EngineError, InputError, ModelError, for_strangers
 from hornbill.gpu import Gpu
 from hornbill.signature import Array, Arrays
 from hornbill.tf import meta_graph, registry, safety
@@ -63,7 +63,7 @@ class Reference:
         except _REFUSALS as error:
             came = ", ".join(f"{name!r} of shape {array.shape}" for name, array in feed.items())
             raise InputError(
-                f"The model refused input {came or '(none)'}: {reason(error)}. "
+                f"The model refused input {came or '(none)'}: {for_strangers(reason(error))}. "
                 "Check the shapes and values against the model's signature."
             ) from None
         except tf.errors.OpError as error:

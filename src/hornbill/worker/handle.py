@@ -4,11 +4,11 @@ import hmac
 import os
 import pickle
 import secrets
-import signal
+import socket
+import struct
 import sys
 import threading
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Client, Connection, answer_challenge, deliver_challenge
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -17,18 +17,23 @@ from hornbill import forks
 from hornbill.errors import EngineError, ModelError
 from hornbill.forks import PerProcess
 from hornbill.worker.launch import address_for, launch
+from hornbill.worker.watchdog import Wait, kill
 
 _Connection: TypeAlias = "Connection[Any, Any]"
 # A shared worker may be found just as its last user leaves, and then the next one too.
 _START_ATTEMPTS = 10
 _STATE_LOST = (
-    "The model's worker process has died, and the model's state with it. "
+    "The model's worker process has died or hung, and the model's state is lost. "
     "Load the model again to start from its saved state."
 )
 
 
 class WorkerLost(EngineError):
-    """The worker died, or was stopped for taking too long, in the middle of a call."""
+    """The worker died, hung or took too long in the middle of a call. The next gets a new one."""
+
+
+class StateLost(EngineError):
+    """The worker is gone, and no other can take its place."""
 
 
 class _Lines:
@@ -40,9 +45,12 @@ class _Lines:
         self.idle: list[_Connection] = []
         self.busy = 0
 
-    def hang_up(self) -> None:
+    def close_idle(self) -> None:
         while self.idle:
             self.idle.pop().close()
+
+    def hang_up(self) -> None:
+        self.close_idle()
         if self.lifeline:
             self.lifeline.close()
             self.lifeline = None
@@ -56,6 +64,9 @@ class Worker:
     next at the same address. With `restart=False` that is an error instead, for an object whose
     state matters. With `finish=True` a call runs to its end even if its caller has gone. With
     `shared=True` all handles that are made alike, here or in a fork, reach one process.
+
+    A process that stays stopped while a call waits is killed. With `computes=True`, for methods
+    that wait for nothing, so is one that stays idle. `before_start` may refuse a start by raising.
     """
 
     def __init__(
@@ -66,6 +77,8 @@ class Worker:
         restart: bool = True,
         finish: bool = False,
         shared: bool = False,
+        computes: bool = False,
+        before_start: Callable[[], object] | None = None,
     ) -> None:
         self._environment = environment or {}
         purpose = (target, pickle.dumps(arguments), finish)
@@ -75,7 +88,7 @@ class Worker:
         )
         self._address, self._key = address_for(digest[:32]), digest[32:]
         self._settings = (self._address, self._key, *purpose)
-        self._restart = restart
+        self._restart, self._computes, self._before_start = restart, computes, before_start
         self._identity: tuple[int, str] | None = None
         self._closed = False
         self._lines = PerProcess(_Lines)
@@ -88,27 +101,37 @@ class Worker:
         request = pickle.dumps((method, arguments), protocol=5)
         lines = self._lines.get()
         connection, pid = self._take(lines)
-        reply = None
+        reply, wait = None, Wait(pid, self._computes)
         try:
-            connection.send_bytes(request)
-            if timeout is not None and not connection.poll(timeout):
-                _kill(pid)
-                raise WorkerLost(f"The worker process was stopped after {timeout:.0f} s.")
-            reply = connection.recv_bytes()
+            with wait:
+                connection.send_bytes(request)
+                if timeout is None or connection.poll(timeout):
+                    reply = connection.recv_bytes()
         except (EOFError, OSError):
-            if not self._restart:
-                raise EngineError(_STATE_LOST) from None
-            raise WorkerLost(
-                "The worker process died during the call: it crashed, ran out of memory or was "
-                "killed. Set HORNBILL_DEBUG=1 to see what it prints."
+            raise self._lost(
+                lines,
+                "hung during the call, and was stopped. HORNBILL_HUNG_SECONDS sets how soon."
+                if wait.hung
+                else "died during the call: it crashed, ran out of memory or was killed. Set "
+                "HORNBILL_DEBUG=1 to see what it prints.",
             ) from None
         finally:
             # An interrupted call's reply is still on its way, and must never reach the next call.
             self._give_back(lines, connection, reusable=reply is not None and pid == self.pid)
+        if reply is None:
+            kill(pid)
+            raise self._lost(lines, f"was stopped after {timeout:g} s.")
         succeeded, result = pickle.loads(reply)
         if not succeeded:
             raise result
         return result
+
+    def call_with_retry(self, method: str, *arguments: object) -> Any:
+        """`call`, and once more in a new worker if the first is lost."""
+        try:
+            return self.call(method, *arguments)
+        except WorkerLost:
+            return self.call(method, *arguments)
 
     @property
     def pid(self) -> int | None:
@@ -127,7 +150,7 @@ class Worker:
         """End the process now, whatever it is doing and whoever else has inherited it."""
         lines = self._lines.get()
         if lines.lifeline and not _ended(lines.lifeline) and self.pid:
-            _kill(self.pid)
+            kill(self.pid)
         self.close()
 
     def __enter__(self) -> Self:
@@ -141,6 +164,11 @@ class Worker:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lines=PerProcess(_Lines))
+
+    def _lost(self, lines: _Lines, how: str) -> EngineError:
+        with lines.lock:
+            lines.close_idle()  # a dying process closes its connections one by one
+        return WorkerLost(f"The worker process {how}") if self._restart else StateLost(_STATE_LOST)
 
     def _take(self, lines: _Lines) -> tuple[_Connection, int]:
         with lines.lock:
@@ -174,20 +202,24 @@ class Worker:
             except (EOFError, ConnectionError, FileNotFoundError) as error:
                 lines.hang_up()
                 if self._identity and not self._restart:
-                    raise EngineError(_STATE_LOST) from None
+                    raise StateLost(_STATE_LOST) from None
                 if isinstance(error, ConnectionRefusedError) and self._address.startswith("/"):
                     Path(self._address).unlink(missing_ok=True)
-                launch(self._settings, self._environment)
+            if self._before_start:
+                self._before_start()
+            launch(self._settings, self._environment)
         raise EngineError("The worker process keeps dying. Set HORNBILL_DEBUG=1 to see why.")
 
     def _connect(self, purpose: str) -> _Connection:
         connection = Client(self._address)
+        pid = _listener(connection)
         if sys.platform != "win32":
             os.set_blocking(connection.fileno(), True)  # gevent makes every socket non-blocking
-        answer_challenge(connection, self._key)
-        deliver_challenge(connection, self._key)
-        connection.send(purpose)
-        self._identity = connection.recv()
+        with Wait(pid or self.pid):
+            answer_challenge(connection, self._key)
+            deliver_challenge(connection, self._key)
+            connection.send(purpose)
+            self._identity = connection.recv()
         return connection
 
 
@@ -199,6 +231,12 @@ def _ended(lifeline: _Connection) -> bool:
         return True
 
 
-def _kill(pid: int) -> None:
-    with suppress(OSError):
-        os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+def _listener(connection: _Connection) -> int | None:
+    """The process at the other end, if it is this user's and the system can tell before it does."""
+    if sys.platform != "linux":
+        return None
+    with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as end:
+        pid, user, _ = struct.unpack(
+            "iII", end.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        )
+    return pid if user == os.geteuid() else None

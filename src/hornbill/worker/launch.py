@@ -10,10 +10,12 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from hornbill import forks
 from hornbill.errors import EngineError
+from hornbill.worker.watchdog import Wait
 
 # The caller's import path goes last, so that a script called keras.py shadows nothing here.
 _BOOT = """
@@ -24,6 +26,7 @@ from hornbill.worker.host import main
 main(*settings)
 """
 
+_KILLED = -9
 _ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
     "KERAS_HOME": os.devnull,  # a user's keras.json would change what old files mean
@@ -43,7 +46,7 @@ def address_for(token: bytes) -> str:
 
 
 def launch(settings: tuple[object, ...], environment: Mapping[str, str]) -> None:
-    """Start `host.main(*settings)`; return once it listens, or has found the address taken."""
+    """Start `host.main(*settings)`. Returns once it listens, finds a rival there, or is killed."""
     noise = None if os.environ.get("HORNBILL_DEBUG") else subprocess.DEVNULL
     # The worker starts in our working directory, where a relative entry means the same.
     paths = [*map(str, sys.path), str(Path(__file__).parents[2])]
@@ -58,11 +61,12 @@ def launch(settings: tuple[object, ...], environment: Mapping[str, str]) -> None
         )
     assert process.stdin
     assert process.stdout
-    with process.stdin, process.stdout:
+    ready = False
+    with suppress(BrokenPipeError), Wait(process.pid), process.stdin, process.stdout:
         process.stdin.write(pickle.dumps((paths, settings)))
         process.stdin.flush()
         ready = any(line.endswith(b"hornbill ready\n") for line in process.stdout)
-    if not ready:
+    if not ready and process.wait() != _KILLED:
         raise EngineError(
             f"A worker process should have started with {_python()}, but exited with status "
             f"{process.wait()}. Set HORNBILL_DEBUG=1 to see what it printed."

@@ -20,7 +20,7 @@ class Welcome:
     def text(self, catalog: Catalog) -> str:
         lines = []
         for name, listing in catalog.listings.items():
-            if listing.default is not None:
+            if listing.default in listing.servables:
                 lines += self._about(catalog.find(name))
         grpc = "grpcs" if self.endpoints.grpc_tls else "grpc"
         places = [

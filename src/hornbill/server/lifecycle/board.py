@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from hornbill.server.catalog import Catalog, Listing, Servable, State, Status
+from hornbill.server.status import Code
 
 
 class Board:
@@ -45,6 +46,15 @@ class Board:
             raise
         self.update(name, default=max(servables.keys() & wanted, default=version))
         self.report(name, version, Status(State.AVAILABLE))
+
+    def suspend(self, name: str, version: int, reason: str) -> None:
+        """Until it is admitted or retired, its requests are refused, and reach no other version."""
+        listing = self.listing(name)
+        self.update(
+            name,
+            statuses={**listing.statuses, version: Status(State.LOADING, Code.UNAVAILABLE, reason)},
+            servables={key: item for key, item in listing.servables.items() if key != version},
+        )
 
     def retire(self, name: str, versions: Set[int]) -> None:
         listing = self.listing(name)

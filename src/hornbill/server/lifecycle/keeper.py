@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from hornbill.server.catalog import State, Status
 from hornbill.server.lifecycle import loading, storage
 from hornbill.server.lifecycle.board import Board
 from hornbill.server.lifecycle.config import ModelConfig, Settings
+from hornbill.server.lifecycle.guard import Guard
 from hornbill.server.lifecycle.policy import next_step
 from hornbill.server.lifecycle.storage import Place, Stamp
 from hornbill.server.status import Code, Refusal
@@ -46,6 +48,7 @@ class Keeper:
         self._loaded: dict[int, tuple[Place, Stamp]] = {}
         """What this keeper loaded. The board may still hold versions from an earlier base path."""
         self._failures: dict[int, _Failure] = {}
+        self._suspended: set[int] = set()
         self._numbered = self._copying = False
         self._complaint = ""
         self._stepping = threading.Lock()
@@ -53,6 +56,7 @@ class Keeper:
         self._first = threading.Event()
         self._outcome: Refusal | None = None
         threading.Thread(target=self._run, name=f"keeper {self._name}", daemon=True).start()
+        Guard(self._name, board, self._stopped, self._on_loss)
 
     def reconfigure(self, config: ModelConfig) -> None:
         if config != self.config:
@@ -74,10 +78,13 @@ class Keeper:
         with self._stepping:
             self._copying = False
             try:
-                self._check()
-                if look:
-                    self._look()
-                self._act()
+                with ExitStack() as afterwards:
+                    for version in self._suspended.copy():
+                        afterwards.callback(self._give_up, version)
+                    self._check()
+                    if look:
+                        self._look()
+                    self._act()
             except _Stopped:
                 pass
             except (HornbillError, OSError) as error:
@@ -101,6 +108,10 @@ class Keeper:
             self._wake.clear()
             if polls or woken or self._failures or self._copying:
                 self.step(look=polls or woken)
+
+    def _on_loss(self, version: int) -> None:
+        self._suspended.add(version)
+        self._wake.set()
 
     def _look(self) -> None:
         present = storage.versions(self.config.base_path)
@@ -158,7 +169,8 @@ class Keeper:
             self._stopped.wait(wait)
             if self._changed(place, stamp):
                 return False
-        self._report(version, Status(State.LOADING))
+        if version not in self._suspended:
+            self._report(version, Status(State.LOADING))
         try:
             servable = loading.open_version(
                 self._name, version, place.location, self._options, self._settings
@@ -171,6 +183,7 @@ class Keeper:
                 others = self._board.listing(self._name).servables.keys() & self._loaded.keys()
                 wanted = self.config.policy.among((others | {version}) & self._present.keys())
                 self._board.admit(servable, set(wanted))
+                self._suspended.discard(version)
         except _Stopped:
             raise
         except Exception as error:
@@ -180,6 +193,17 @@ class Keeper:
         self._failures.pop(version, None)
         log.info("Loaded version %d of %r, on %s.", version, self._name, servable.model.engine)
         return True
+
+    def _give_up(self, version: int) -> None:
+        """A suspended version that did not come back makes way for the others."""
+        with self._board.lock:
+            self._check()
+            if version in self._suspended:
+                self._suspended.remove(version)
+                self._loaded.pop(version, None)
+                self._board.retire(self._name, {version})
+                if failure := self._failures.get(version):
+                    self._report(version, Status(State.END, Code.UNKNOWN, failure.reason))
 
     def _fail(self, version: int, stamp: Stamp, attempts: int, error: Exception) -> None:
         self._check()

@@ -1,22 +1,17 @@
 """From a version's files to a Servable that has answered, or to a reason that clients may read."""
 
-import re
 import weakref
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from hornbill import remote
-from hornbill.errors import ModelError, OptionError
+from hornbill.errors import ModelError, OptionError, for_strangers
 from hornbill.runtime import load
 from hornbill.runtime.downloads import downloaded
 from hornbill.server.catalog import Servable
 from hornbill.server.lifecycle import warmup
 from hornbill.server.lifecycle.config import Settings
-
-# A URL, or the folders of an absolute path. Tensor names have slashes too, but start with none.
-_WHEREABOUTS = re.compile(r"""(?:\b[a-z][a-z0-9]+:/|\b[A-Za-z]:|(?<![\w.)\]]))[/\\][^\s'"]*[/\\]""")
-_TRACEBACK = re.compile(r'(?s)(Traceback \(most|Original stack trace|File ".*?", line).*')
 
 
 def open_version(
@@ -44,7 +39,5 @@ def public_reason(error: Exception, base_path: str) -> str:
     """Why a load failed, without a traceback or anything about where the server keeps files."""
     if not isinstance(error, ModelError | OptionError):
         return "The version could not be loaded. The server's log says why."
-    text = _TRACEBACK.sub("", str(error))
     base = remote.shown(base_path) if remote.is_url(base_path) else base_path
-    text = text.replace(base.rstrip("/") or base, "BASE_PATH")
-    return _WHEREABOUTS.sub("", text).strip()
+    return for_strangers(str(error).replace(base.rstrip("/") or base, "BASE_PATH"))
