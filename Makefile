@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install demo test test-slow test-install test-corpus lint format bench protos pins
+.PHONY: install demo test test-slow test-install test-corpus lint format soak bench protos pins
 
 install: $(READY)
 
@@ -51,6 +51,9 @@ format: $(READY)
 	$(BIN)/ruff check --fix
 
 # Needs wrk and h2load: apt-get install wrk nghttp2-client
+soak: $(READY)
+	$(BIN)/python -m soak $(ARGS)
+
 bench: $(READY)
 	$(BIN)/uv pip install --quiet --python .venv --constraints requirements-dev.txt --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
