@@ -66,10 +66,12 @@ class Client(Thread):
     def _ask_badly(self, name, x):
         bodies = [
             self._wire.encode(name, x)[:-3],
-            self._wire.encode(name, x[:, 1:]),
             self._wire.encode(name, x, key="other"),
             b"\xff" + self._random.bytes(100),
         ]
+        # Only TensorFlow can refuse a graph a shape, so the fast model would start a third worker.
+        if name != models.FAST:
+            bodies.append(self._wire.encode(name, x[:, 1:]))
         body = bodies[self._random.integers(len(bodies))]
         try:
             self._wire.send(name, body)
