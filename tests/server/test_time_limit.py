@@ -21,7 +21,7 @@ def test_each_task_that_hangs_is_refused_after_its_own_time_and_no_other_is():
         return asyncio.get_running_loop().time() - started
 
     async def main():
-        limit = TimeLimit(0.05, "--flag")
+        limit = TimeLimit(asyncio.get_running_loop(), 0.05, "--flag")
         with limit:
             pass
         for _ in range(2):  # the timer stops when none is left, and must start again
@@ -33,7 +33,7 @@ def test_each_task_that_hangs_is_refused_after_its_own_time_and_no_other_is():
 
 def test_a_cancellation_from_outside_stays_one():
     async def main():
-        task = asyncio.create_task(hang(TimeLimit(60, "--flag")))
+        task = asyncio.create_task(hang(TimeLimit(asyncio.get_running_loop(), 60, "--flag")))
         await asyncio.sleep(0)
         task.cancel()
         await asyncio.wait([task])

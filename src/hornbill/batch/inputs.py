@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,8 @@ def _open(path: Path, model: Model, reading: Reading) -> Source:
 
 
 def _table(path: Path, reading: Reading) -> Table:
+    if not find_spec("pyarrow"):
+        raise InputError("Reading a table needs PyArrow, which is missing: pip install pyarrow.")
     from hornbill.batch import delimited, tables  # PyArrow is slow to import
 
     if path.suffix.lower() in (".jsonl", ".ndjson"):

@@ -72,8 +72,8 @@ def writable_root() -> Path:
                 tempfile.TemporaryFile(dir=root).close()
                 return root
     raise ModelError(
-        f"Hornbill needs a cache folder of its own, and cannot write to {_roots()[0]} or "
-        f"{_roots()[1]}. Set HORNBILL_CACHE to a folder that this user owns."
+        "Hornbill needs a cache folder of its own, and cannot write to "
+        f"{' or '.join(map(str, _roots()))}. Set HORNBILL_CACHE to a folder that this user owns."
     )
 
 
@@ -126,8 +126,10 @@ def stage_file(root: Path, key: str) -> Path:
 def _roots() -> list[Path]:
     chosen = os.environ.get("HORNBILL_CACHE") or platformdirs.user_cache_dir("hornbill", False)
     user = getpass.getuser() if sys.platform == "win32" else os.getuid()
-    temporary = Path(tempfile.gettempdir(), f"hornbill-{user}")
-    return [Path(chosen).expanduser().absolute(), temporary]
+    roots = [Path(chosen).expanduser().absolute()]
+    with suppress(FileNotFoundError):  # a read-only container may have no temporary folder
+        roots.append(Path(tempfile.gettempdir(), f"hornbill-{user}"))
+    return roots
 
 
 def _trusted(path: Path) -> bool:

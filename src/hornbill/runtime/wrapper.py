@@ -14,6 +14,8 @@ from hornbill.signature import Array, Arrays, Signature
 
 # A long request is prepared and run this much at a time.
 _ROUND_BYTES = 32 << 20
+# Rows that must run together cannot be, and a tiny picture may grow a thousandfold.
+_MOST_REMOTE_BYTES = 512 << 20
 
 
 class Before(Protocol):
@@ -100,6 +102,11 @@ class _Rounds:
             alike.setdefault(kind, {})[number] = feed
             size += sum(array.nbytes for array in feed.values())
             self._next += 1
+            if size > _MOST_REMOTE_BYTES and len(self._rows) > 1 and not self._local:
+                raise InputError(
+                    f"Rows that run together may hold {_MOST_REMOTE_BYTES >> 20} MB once prepared; "
+                    f"the first {self._next} of these hold more. Send fewer at a time."
+                )
         self.over = self._next == len(self._rows)
         return [_Part(list(feeds), *inner.judge(_joined(feeds))) for feeds in alike.values()]
 

@@ -13,13 +13,13 @@ from hornbill.server.status import Code, Refusal
 class TimeLimit:
     """`with` it, a task that takes too long is cancelled and gets a Refusal. Zero is no limit."""
 
-    def __init__(self, seconds: float, flag: str) -> None:
-        self._seconds, self._flag = seconds, flag
+    def __init__(self, loop: asyncio.AbstractEventLoop, seconds: float, flag: str) -> None:
+        self._loop, self._seconds, self._flag = loop, seconds, flag
         self._deadlines: dict[Any, float] = {}  # by task, earliest first
         self._armed = False
 
     def __enter__(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop = self._loop
         self._deadlines[asyncio.current_task(loop)] = loop.time() + self._seconds
         if not self._armed and self._seconds > 0:
             self._armed = True
@@ -28,7 +28,7 @@ class TimeLimit:
     def __exit__(self, kind: type | None, *_: object) -> None:
         if kind is GeneratorExit:  # its loop was closed under it
             return
-        task: Any = asyncio.current_task()
+        task: Any = asyncio.current_task(self._loop)
         overdue = self._deadlines.pop(task, None) is None
         # If someone else cancelled it too, that cancellation goes on.
         if overdue and not task.uncancel() and kind is asyncio.CancelledError:
@@ -39,7 +39,7 @@ class TimeLimit:
             ) from None
 
     def _cancel_overdue(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop = self._loop
         for task, deadline in list(self._deadlines.items()):
             if deadline > loop.time():
                 loop.call_at(deadline, self._cancel_overdue)

@@ -1,5 +1,6 @@
 """TensorFlow Serving's gRPC API and KServe's, with health and reflection, on the running loop."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +13,11 @@ from hornbill.server.service import Service
 __all__ = ["parse_channel_arguments", "start"]
 
 ChannelArguments = Mapping[str, int | str] | Iterable[tuple[str, int | str]]
+
+# gRPC logs a traceback whenever a client leaves while its reply is being sent.
+logging.getLogger("grpc._cython.cygrpc").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
+)
 
 
 async def start(

@@ -62,7 +62,8 @@ class Router:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        limit = TimeLimit(service.settings.grpc_timeout_seconds, "--grpc_timeout_in_ms")
+        seconds = service.settings.grpc_timeout_seconds
+        limit = TimeLimit(asyncio.get_running_loop(), seconds, "--grpc_timeout_in_ms")
         methods = [_Method(service, name, limit) for name in (*_INFERENCE, *_OTHERS)]
         self._handlers = {method.path: method.handler() for method in methods}
         self._open = {method.path for method in methods if method.name in _HEALTH}

@@ -45,8 +45,8 @@ class RestApp:
         self._headers = _CORS if settings.cors else ()
 
         @functools.lru_cache(16)
-        def time_limit(_: asyncio.AbstractEventLoop) -> TimeLimit:
-            return TimeLimit(settings.rest_timeout_seconds, "--rest_api_timeout_in_ms")
+        def time_limit(loop: asyncio.AbstractEventLoop) -> TimeLimit:
+            return TimeLimit(loop, settings.rest_timeout_seconds, "--rest_api_timeout_in_ms")
 
         self._time_limit = time_limit
 
