@@ -24,6 +24,7 @@ from hornbill.errors import (
 )
 
 if TYPE_CHECKING:
+    from hornbill import cluster as cluster
     from hornbill.client import Client
     from hornbill.exporting import export
     from hornbill.live import Live
@@ -66,6 +67,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "cluster":  # not in __all__, since it needs an extra
+        with forks.gate:
+            return importlib.import_module("hornbill.cluster")
     if name not in _HOMES:
         raise AttributeError(f"module 'hornbill' has no attribute {name!r}")
     with forks.gate:  # a child forked half way through an import could never finish it

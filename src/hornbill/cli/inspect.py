@@ -76,6 +76,8 @@ def _tensors(specs: dict[str, "TensorSpec"]) -> Facts:
 
 
 def _text(facts: Facts) -> str:
+    from hornbill.batch.terminal import printable
+
     lines = _columns(
         [
             ["Format", facts["format"]],
@@ -87,7 +89,7 @@ def _text(facts: Facts) -> str:
         lines += ["", f"Signature {name}, on {signature['engine']}"]
         lines += [f"  {line}".rstrip() for line in _signature_lines(signature)]
     lines += ["", "Example request, once `hornbill serve` runs it", facts["example"]]
-    return "\n".join(_printable(line) for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def _signature_lines(signature: Facts) -> list[str]:
@@ -119,8 +121,3 @@ def _duration(seconds: float | None) -> str:
 def _columns(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def _printable(line: str) -> str:
-    """Names come from the model's file, and must not be able to drive the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

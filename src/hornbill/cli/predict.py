@@ -3,7 +3,9 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,8 +15,12 @@ from hornbill.errors import InputError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from hornbill.batch.items import Item, Source
+    from hornbill.batch.items import Item
     from hornbill.runtime import Model
+    from hornbill.signature import Signature
+
+_Answered = Generator[list["Item"], None, None]
+_Answerer = Callable[["Model", "Signature", Iterable[list["Item"]]], _Answered]
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -27,26 +33,45 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="a picture, a folder of them, or a .npy, .npz, .csv, .jsonl or .parquet file",
     )
     parser.add_argument("-o", "--out", type=Path, help="a .csv, .jsonl or .npy file to write")
+    parser.add_argument(
+        "--ray",
+        nargs="?",
+        const="",
+        metavar="ADDRESS",
+        help="answer on a Ray cluster: the one at ADDRESS, else this machine's, else a new one",
+    )
     reading.add_reading_flags(parser)
     flags.add_load_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from hornbill.batch import outputs
-    from hornbill.batch.inputs import open_sources
+    from hornbill.batch.answers import batches
+    from hornbill.batch.inputs import items_of, open_sources
     from hornbill.runtime import load
     from hornbill.server.folders import locate
 
     options = flags.load_options(args)
+    answerer: _Answerer = _answered_here
+    if args.ray is not None:
+        from hornbill.cluster import jobs, parcel
+
+        options, for_nodes = parcel.split(options)
+        answerer = partial(jobs.answered, address=args.ray, for_nodes=for_nodes)
     if args.out:
         named = [Path(options[key]) for key in ("weights", "labels") if key in options]
         outputs.check_destination(args.out, [args.model, *args.sources, *named])
     with reading.harmless_messages(), load(locate(args.model).path, **options) as model:
         sources = open_sources(args.sources, model, reading.reading_of(args))
-        heading = outputs.Heading.of(sources, model.signature(sources[0].signature))
+        signature = model.signature(sources[0].signature)
+        heading = outputs.Heading.of(sources, signature)
+        items = (item for source in sources for item in items_of(source))
         # A table that scrolls by is its own progress bar.
-        with _bar(shown=bool(args.out) or not sys.stdout.isatty()) as bar:
-            job = _Job(model, sources, bar)
+        with (
+            _bar(shown=bool(args.out) or not sys.stdout.isatty()) as bar,
+            closing(answerer(model, signature, batches(items))) as answered,
+        ):
+            job = _Job(answered, sum(source.count for source in sources), bar)
             if args.out:
                 outputs.write(args.out, heading, job)
             else:
@@ -59,23 +84,27 @@ def run(args: argparse.Namespace) -> None:
             print(f"Wrote {job.done} rows to {str(args.out)!r}.", file=sys.stderr)
 
 
+def _answered_here(
+    model: "Model", signature: "Signature", batches: Iterable[list["Item"]]
+) -> _Answered:
+    from hornbill.batch.answers import answer
+
+    return (answer(model.predict, signature, batch) for batch in batches)
+
+
 class _Job:
     """The answered items in order. It counts them, and reports each failure as it passes."""
 
-    def __init__(self, model: "Model", sources: list["Source"], bar: "Progress") -> None:
-        self._model, self._sources, self._bar = model, sources, bar
+    def __init__(self, answered: _Answered, total: int, bar: "Progress") -> None:
+        self._answered, self._total, self._bar = answered, total, bar
         self.done = self.failed = 0
 
     def __iter__(self) -> Iterator["Item"]:
-        from hornbill.batch.answers import answer, batches
-        from hornbill.batch.inputs import items_of
         from hornbill.batch.terminal import printable
 
-        task = self._bar.add_task("", total=sum(source.count for source in self._sources))
-        items = (item for source in self._sources for item in items_of(source))
-        signature = self._model.signature(self._sources[0].signature)
-        for batch in batches(items):
-            for item in answer(self._model.predict, signature, batch):
+        task = self._bar.add_task("", total=self._total)
+        for batch in self._answered:
+            for item in batch:
                 if item.problem:
                     self.failed += 1
                     print(printable(f"{item.place}: {item.problem}"), file=sys.stderr)

@@ -1,0 +1,47 @@
+"""Joining a Ray cluster, or starting one that reports no usage."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from hornbill.errors import OptionError, UnavailableError
+
+_CONNECT_SECONDS = 10
+
+
+def connect(address: str | None = None, **settings: Any) -> None:
+    """With no address: RAY_ADDRESS, else this machine's cluster, else a new one here.
+
+    `settings` are those of `ray.init`. A process that is already connected stays as it is.
+    """
+    if ray.is_initialized():
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or None
+    if address not in (None, "auto", "local"):
+        _check(str(address))
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    ray.init(address, **settings)
+
+
+def _check(address: str) -> None:
+    """Ray itself would go on trying for many minutes."""
+    host, _, port = address.rpartition(":")
+    if "/" in address or not (host and port.isdecimal() and int(port) < 2**16):
+        raise OptionError(
+            f"Expected a Ray address: HOST:PORT of the head, auto or local; got {address!r:.80}. "
+            + (
+                "Put --ray after the inputs."
+                if Path(address).exists()
+                else "Run this on one of the cluster's nodes."
+            )
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise UnavailableError(
+            f"Expected a Ray cluster at {address}; the system says: {error.strerror or error}. "
+            "Check the address, or start one with `ray start --head`."
+        ) from None

@@ -1,0 +1,183 @@
+"""Answering batches of items on Ray Data, with the results that one process would give.
+
+The input is on the driver's disk and may be of any size. So the driver reads it a window at a time,
+and each window is a dataset. The next is read and started while one runs.
+"""
+
+import logging
+import os
+import pickle
+import warnings
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from typing import Any
+
+import pyarrow
+import ray
+from ray.data import DataContext, from_blocks
+
+from hornbill.batch.answers import answer
+from hornbill.batch.items import Item
+from hornbill.cluster.connection import connect
+from hornbill.cluster.parcel import Parcel, is_stateful, pack
+from hornbill.errors import EngineError, HornbillError, OptionError
+from hornbill.runtime import Model
+from hornbill.signature import Signature
+
+_log = logging.getLogger(__name__)
+_WINDOW_BYTES = 128 << 20
+_WINDOW_BATCHES_PER_CPU = 32
+# Ray Data would go on for ever with a batch that kills each worker that it meets.
+_RETRIES = 5
+
+
+def answered(
+    model: Model,
+    signature: Signature,
+    batches: Iterable[list[Item]],
+    address: str | None,
+    for_nodes: dict[str, Any],
+) -> Generator[list[Item], None, None]:
+    """`batches` in order, each once, as `answer` leaves them. `address` is as for `connect`."""
+    if is_stateful(model):
+        raise OptionError(
+            "This model keeps state between calls, so its rows must meet one instance, in order. "
+            "Run it without --ray."
+        )
+    try:
+        connect(address, log_to_driver=False, logging_level=logging.WARNING)
+        _configure()
+        parcel = pack(model, ray.put, for_nodes)
+        if ray.available_resources().get("CPU", 0) < (cpus := parcel.resources["num_cpus"]):
+            _log.warning("Waiting for a node of the cluster to have %d CPU(s) free.", cpus)
+        for batch, refused in _results(_windows(batches), parcel, signature.name):
+            # A node may lack TensorFlow, which alone judges input such as NaN.
+            for index in refused:
+                batch[index].problem = None
+            answer(model.predict, signature, [batch[index] for index in refused])
+            yield batch
+    except ray.exceptions.RayError as error:
+        raise EngineError(
+            f"Ray could not finish the job. Each node needs the same Hornbill. It says: {error}"
+        ) from error
+    finally:
+        ray.shutdown()
+
+
+def _configure() -> None:
+    context = DataContext.get_current()
+    context.execution_options.preserve_order = True
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    # Nothing else can bound the retries. The extra stops before the release that removes it.
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+
+
+def _windows(batches: Iterable[list[Item]]) -> Iterator[list[bytes]]:
+    """Pickled batches. What was read before an error comes out before it."""
+    window: list[bytes] = []
+    size = most = 0
+    try:
+        for batch in batches:
+            if not window:  # the cluster may have grown
+                most = _WINDOW_BATCHES_PER_CPU * max(1, int(ray.cluster_resources().get("CPU", 0)))
+            window.append(pickle.dumps(batch))
+            size += len(window[-1])
+            if len(window) == most or size >= _WINDOW_BYTES:
+                yield window
+                window, size = [], 0
+    except HornbillError:
+        if window:
+            yield window
+        raise
+    if window:
+        yield window
+
+
+def _results(windows: Iterator[list[bytes]], parcel: Parcel, signature: str) -> Iterator[Any]:
+    running: Iterator[Any] = iter(())
+    while True:
+        try:
+            window = next(windows, None)
+        except HornbillError:
+            yield from running
+            raise
+        if window is None:
+            yield from running
+            return
+        following = _run(window, parcel, signature)
+        first = next(following)  # which starts it
+        yield from running
+        running = chain([first], following)
+
+
+def _run(window: list[bytes], parcel: Parcel, signature: str) -> Iterator[Any]:
+    count = len(window)
+    dataset = from_blocks([_block(number, data) for number, data in enumerate(window)])
+    window.clear()  # Ray's store has it now
+    dataset = dataset.map_batches(
+        _answer_block,
+        batch_size=None,
+        batch_format="pyarrow",
+        fn_args=(parcel, signature),
+        max_retries=_RETRIES,
+        max_calls=0,  # or a worker with a GPU would end after each batch
+        **parcel.resources,
+    )
+    blocks = dataset.iter_batches(batch_size=None, batch_format="pyarrow")
+    rows = (row for block in blocks for row in block.to_pylist())
+    for number in chain(range(count), [None]):
+        row: dict[str, Any] = next(rows, {})
+        if row.get("number") != number:
+            raise EngineError("Ray Data lost or repeated a batch. Run the job again.")
+        if row:
+            if isinstance(result := pickle.loads(row["data"]), HornbillError):
+                raise result
+            yield result
+
+
+def _block(number: int, data: bytes) -> Any:
+    return pyarrow.table(
+        {"number": [number], "data": pyarrow.array([data], pyarrow.large_binary())}
+    )
+
+
+def _answer_block(block: Any, parcel: Parcel, signature: str) -> Any:
+    """On a node. An error goes back as a value, which keeps its kind and its plain message."""
+    blocks = []
+    for row in block.to_pylist():
+        result: object
+        try:
+            result = _answer_batch(_kept.model(parcel), signature, pickle.loads(row["data"]))
+        except HornbillError as error:
+            result = type(error)(f"On the node {ray.util.get_node_ip_address()}: {error}")
+        blocks.append(_block(row["number"], pickle.dumps(result)))
+    return pyarrow.concat_tables(blocks)
+
+
+def _answer_batch(model: Model, signature: str, batch: list[Item]) -> tuple[list[Item], list[int]]:
+    """The batch, and the places in it of what the model refused. Only those keep their rows."""
+    asked = [index for index, item in enumerate(batch) if not item.problem]
+    for item in answer(model.predict, model.signature(signature), batch):
+        if not item.problem:
+            item.row = None
+    return batch, [index for index in asked if batch[index].problem]
+
+
+class _Kept:
+    """A worker's model, from one task to the next. Ray ends its workers with the job."""
+
+    def __init__(self) -> None:
+        self._held = ExitStack()
+        self._models: dict[object, Model] = {}
+
+    def model(self, parcel: Parcel) -> Model:
+        key = parcel.key, os.environ.get("CUDA_VISIBLE_DEVICES")  # each task is told its GPU
+        if key not in self._models:
+            self._held.close()
+            self._models = {key: self._held.enter_context(parcel.opened(ray.get, threads=1))}
+        return self._models[key]
+
+
+_kept = _Kept()

@@ -1,0 +1,102 @@
+"""The REST API as a Ray Serve application."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import fields
+from typing import Any
+
+import ray
+
+from hornbill.cluster import depot
+from hornbill.cluster.connection import connect
+from hornbill.cluster.parcel import Parcel, is_stateful, pack, split
+from hornbill.errors import NoTensorFlowError, OptionError
+from hornbill.options import Options
+from hornbill.runtime import Model, load
+
+# A replica merges only the requests that it holds at once. Ray's own defaults would give it five,
+# add a replica at two, and let the queue grow without end.
+_DEFAULTS = {"name": "hornbill", "max_ongoing_requests": 128, "max_queued_requests": 1024}
+_TARGET_REQUESTS = 16
+
+
+def application(models: Mapping[str, object], **options: Any) -> Any:
+    """A Ray Serve application whose replicas each answer for all `models`, as `hornbill.asgi` does.
+
+        serve.run(hornbill.cluster.application({"pets": "pets.h5"}, num_replicas=2))
+
+    A model is anything that `load` opens, or a `Model`. Options of `load` apply to every model, and
+    the others go to `serve.deployment`. This connects to Ray if the process has not yet, and leaves
+    the models with the cluster. Raises ModelError or OptionError.
+    """
+    # Slow to import, and of no use to a batch job.
+    from ray import serve
+
+    from hornbill.server.catalog import check_name
+
+    given = {f.name: options.pop(f.name) for f in fields(Options) if f.name in options}
+    here, for_nodes = split(given)
+    deployment = serve.deployment(**_with_defaults(options))(serve.ingress()(_Replica))
+    if not models:
+        raise OptionError('Expected at least one model, as in {"pets": "pets.h5"}; got none.')
+    with ExitStack() as held:
+        loaded = {}
+        for name, source in models.items():
+            check_name(name)
+            if not isinstance(source, Model):
+                source = held.enter_context(load(source, **here))
+            elif here:
+                raise OptionError(
+                    f"{name!r} is already loaded, so {min(here)} cannot apply to it. Give that "
+                    "option to hornbill.load."
+                )
+            if is_stateful(source) and _may_replicate(options):
+                raise _one_replica_only(name)
+            loaded[name] = source
+        connect(namespace="serve")
+        parcels = {name: pack(model, depot.store, for_nodes) for name, model in loaded.items()}
+    needs = [parcel.resources for parcel in parcels.values()]
+    most = {key: max(need.get(key, 0) for need in needs) for key in ("num_cpus", "num_gpus")}
+    actor = most | (options.get("ray_actor_options") or {})
+    return deployment.options(ray_actor_options=actor).bind(parcels)
+
+
+class _Replica:
+    def __init__(self, parcels: dict[str, Parcel]) -> None:
+        from ray import serve
+
+        cpus = ray.get_runtime_context().get_assigned_resources().get("CPU", 0)
+        self._held, self._models = ExitStack(), {}
+        for name, parcel in parcels.items():
+            # A config file can raise the number of replicas after `application` has judged it.
+            if parcel.stateful and serve.get_replica_context().world_size > 1:
+                raise _one_replica_only(name)
+            opened = parcel.opened(depot.fetch, threads=max(1, int(cpus)))
+            model = self._models[name] = self._held.enter_context(opened)
+            with suppress(NoTensorFlowError):  # it is needed only by a further signature
+                model.start()
+
+    def __serve_build_asgi_app__(self) -> Any:
+        from hornbill.server import asgi
+
+        return asgi(self._models)
+
+
+def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
+    scaling = options.get("autoscaling_config")
+    if isinstance(scaling, dict) or (scaling is None and options.get("num_replicas") == "auto"):
+        scaling = {"target_ongoing_requests": _TARGET_REQUESTS, **(scaling or {})}
+        options = options | {"autoscaling_config": scaling}
+    return _DEFAULTS | options
+
+
+def _may_replicate(options: dict[str, Any]) -> bool:
+    """Any autoscaling counts, since scaling to nothing would lose the state."""
+    return options.get("num_replicas", 1) != 1 or options.get("autoscaling_config") is not None
+
+
+def _one_replica_only(name: str) -> OptionError:
+    return OptionError(
+        f"The model {name!r} keeps state between calls, and each replica would have its own. "
+        "Give it an application with num_replicas=1 and no autoscaling."
+    )
