@@ -77,7 +77,7 @@ class _Replica:
                 model.start()
 
     def __serve_build_asgi_app__(self) -> Any:
-        from hornbill.server import asgi
+        from hornbill.server.mounting import asgi
 
         return asgi(self._models)
 
