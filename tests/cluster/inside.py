@@ -182,6 +182,7 @@ def test_a_job_prints_and_reports_what_one_process_does(cluster):
     for number in range(70):
         shutil.copy(PICTURES / "noise.png", photos / f"{number:02}.png")
     (photos / "40.png").write_bytes(b"not a picture")
+    hornbill.load(cluster.driver / "pets").close()  # a first load reports its progress
     runs = {}
     for name, flags in {"here": [], "there": ["--ray", ADDRESS]}.items():
         job = predict(cluster, "pets", "photos", "--top=3", "-o", f"{name}.jsonl", *flags)
