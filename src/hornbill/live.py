@@ -12,6 +12,7 @@ from hornbill.forks import PerProcess
 from hornbill.runtime import Model, load
 from hornbill.runtime.model import Snapshots
 from hornbill.runtime.plan import REFERENCE, Plan, Report, Trial
+from hornbill.runtime.threads import Threads
 from hornbill.signature import Array, Signature
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ _ELSEWHERE = (
     "that process or sent to another. Serve it from one process with threads (gunicorn --workers 1 "
     "--threads 8, without --preload), or give other processes live.snapshot(), made beforehand."
 )
+
+_THREADS = 8
 
 
 class Live(Snapshots):
@@ -66,6 +69,7 @@ class Live(Snapshots):
             learner = Learner(model)
         self._learners = PerProcess(lambda: learner)
         self._learners.get()
+        self._threads = Threads(_THREADS)
 
     def predict(self, x: object, signature: str | None = None) -> Any:
         """As `Model.predict`, from the weights that were last published."""
@@ -77,7 +81,7 @@ class Live(Snapshots):
     async def apredict(self, x: object, signature: str | None = None) -> Any:
         """`predict` without blocking the event loop."""
         self._learner()
-        return await asyncio.to_thread(self.predict, x, signature)
+        return await asyncio.wrap_future(self._threads.submit(self.predict, x, signature))
 
     def edit(self, *optimizers: object) -> AbstractContextManager[Any]:
         """The Keras model, for one thread at a time. Leaving the block publishes it whole.

@@ -5,7 +5,7 @@ batch. So a lone request never waits, and batches grow exactly as load does.
 """
 
 import asyncio
-from collections import deque
+from collections import OrderedDict, deque
 from concurrent.futures import Executor
 from functools import partial
 from math import isqrt
@@ -15,6 +15,7 @@ from hornbill.rows import cut, join
 from hornbill.runtime.runner import Runner
 from hornbill.runtime.threads import Threads
 from hornbill.signature import Arrays
+from hornbill.worker import WorkerLost
 
 _Request = tuple[Arrays, int, asyncio.Future[Arrays]]
 """A feed, its rows, and where its answer goes."""
@@ -30,7 +31,7 @@ class Batcher:
     def __init__(self, runner: Runner, threads: Executor, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
         self._runner, self._threads, self._thread = runner, threads, Threads(1)
-        self._waiting: deque[_Request] = deque()
+        self._waiting: OrderedDict[object, deque[_Request]] = OrderedDict()  # by shape
         self._suspects: deque[list[_Request]] = deque()  # the parts of batches that failed
         self._active = False  # a turn is scheduled, or a batch is on its thread
         shapes = [spec.shape for spec in runner.signature.inputs.values()]
@@ -47,7 +48,10 @@ class Batcher:
         if not runner.signature.rowwise:
             self._start([(feed, rows, future)])
             return future
-        self._waiting.append((feed, rows, future))
+        shape = self._alike or tuple([feed[name].shape[1:] for name in runner.signature.inputs])
+        if (waiting := self._waiting.get(shape)) is None:
+            waiting = self._waiting[shape] = deque()
+        waiting.append((feed, rows, future))
         if not self._active:
             self._active = True
             self._loop.call_soon(self._turn)
@@ -79,23 +83,17 @@ class Batcher:
             self._active = False
 
     def _take(self) -> list[_Request]:
-        """The oldest request, and others of its shape. Rows are never padded to match."""
-        waiting = self._waiting
+        """The oldest requests of the shape whose turn it is. Rows are never padded to match."""
+        shape, waiting = self._waiting.popitem(last=False)
         batch: list[_Request] = []
-        others = []
-        shape, room = None, self._runner.rows_per_merge
+        room = self._runner.rows_per_merge
         while waiting and (waiting[0][1] <= room or not batch):
-            feed, rows, future = request = waiting.popleft()
-            if future.done():
-                continue  # its caller has given up
-            if not self._alike:
-                own = {name: array.shape[1:] for name, array in feed.items()}
-                if (shape := shape or own) != own:
-                    others.append(request)
-                    continue
-            batch.append(request)
-            room -= rows
-        waiting.extendleft(reversed(others))
+            _, rows, future = request = waiting.popleft()
+            if not future.done():  # or its caller has given up
+                batch.append(request)
+                room -= rows
+        if waiting:
+            self._waiting[shape] = waiting
         return batch
 
     def _start(self, batch: list[_Request]) -> bool:
@@ -123,7 +121,8 @@ class Batcher:
     def _mend(self, batch: list[_Request], error: BaseException) -> None:
         """Narrow a failure down to its request, which alone goes on to TensorFlow or fails."""
         if len(batch) > 1:
-            size = isqrt(len(batch)) if len(batch) > 8 else 1
+            # A request that kills a worker must get few chances to.
+            size = 1 if len(batch) <= 8 or isinstance(error, WorkerLost) else isqrt(len(batch))
             self._suspects.extend(batch[at : at + size] for at in range(0, len(batch), size))
             return
         [(feed, rows, future)] = batch

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from time import monotonic
 
 from hornbill.protocol.limits import MB
+from hornbill.runtime.threads import Threads
+from hornbill.server import offload
+from hornbill.server.capacity import Capacity
 from hornbill.server.status import Code, Refusal
 
 SMALL_BYTES = 64 * 1024
@@ -15,27 +17,15 @@ SMALL_BYTES = 64 * 1024
 _ALWAYS_ADMITTED = 64
 # The pace is a mean over about this many answers, which is more than a batch.
 _REMEMBERED = 256
-
-
-@dataclass(frozen=True, slots=True)
-class Capacity:
-    """How much one worker takes on. Each is a flag of `hornbill serve`, of the same name."""
-
-    max_requests: int = 4096
-    """In flight, for each model."""
-    max_queue_seconds: float = 5
-    """The work that may wait for each model, at the pace of its recent answers."""
-    max_in_flight_mb: int = 512
-    """The bodies of all requests in flight."""
-    client_timeout_seconds: float = 20
-    """How long a client may stall while it sends a REST request, or reads the reply."""
+# They share the interpreter's lock, so more would only keep the loop waiting longer.
+_THREADS = 2
 
 
 class Lane:
     """One model's requests in flight. Enter it for each; that raises Refusal if it is full."""
 
     def __init__(self, capacity: Capacity) -> None:
-        self._capacity = capacity
+        self._capacity, self._threads = capacity, Threads(_THREADS)
         self._free = min(_ALWAYS_ADMITTED, capacity.max_requests)
         self._count = self._answered = 0
         self._pace = 0.0  # busy seconds for each answer
@@ -56,6 +46,7 @@ class Lane:
         elif self._count >= self._free:
             self.check()
         self._count += 1
+        offload.threads.set(self._threads)
 
     def __exit__(self, failure: type | None, *_: object) -> None:
         self._count -= 1

@@ -3,7 +3,6 @@
 `large` says that the request is worth decoding on a thread. The caller keeps metrics and logs.
 """
 
-import asyncio
 import math
 import reprlib
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from hornbill.protocol import examples, messages, tensors
 from hornbill.protocol.limits import VALUE_BYTES, Allowance, Limits
 from hornbill.server import pictures
 from hornbill.server.catalog import Servable
+from hornbill.server.offload import offload
 from hornbill.server.service import Service
 from hornbill.server.status import Code, Refusal
 from hornbill.signature import Array, Arrays, Signature, takes_anything
@@ -49,14 +49,9 @@ async def predict(service: Service, request: Any, large: bool = False) -> Any:
     except InputError as error:
         raise Refusal(Code.FAILED_PRECONDITION, str(error)) from None
     inputs, allowance = request.inputs, Allowance(service.settings.limits)
-    if large:
-        sent = await asyncio.to_thread(_read, inputs, signature, allowance)
-    else:
-        sent = _read(inputs, signature, allowance)
-    if allowance.taken > _LARGE_CLAIM_BYTES:  # however few bytes made the claim
-        signature, feed = await asyncio.to_thread(_feed, servable, signature, sent, inputs)
-    else:
-        signature, feed = _feed(servable, signature, sent, inputs)
+    sent = await offload(_read, inputs, signature, allowance, when=large)
+    large = allowance.taken > _LARGE_CLAIM_BYTES  # however few bytes made the claim
+    signature, feed = await offload(_feed, servable, signature, sent, inputs, when=large)
     if wanted := request.output_filter:
         check_outputs(signature, wanted)
 
@@ -66,10 +61,9 @@ async def predict(service: Service, request: Any, large: bool = False) -> Any:
         outputs = {name: outputs[name] for name in wanted}
     response = messages.PredictResponse()
     describe(response.model_spec, servable, signature.name)
-    if is_large(outputs):
-        await asyncio.to_thread(_fill, outputs, response.outputs, service.settings.tensor_content)
-    else:
-        _fill(outputs, response.outputs, service.settings.tensor_content)
+    await offload(
+        _fill, outputs, response.outputs, service.settings.tensor_content, when=is_large(outputs)
+    )
     return response
 
 
@@ -204,10 +198,10 @@ async def _single(service: Service, task: _Task, request: Any, response: Any, la
 
 async def _serialise(given: Any, limits: Limits, large: bool) -> Array:
     if large:
-        await asyncio.to_thread(examples.claimed_bytes, given, limits)
+        await offload(examples.claimed_bytes, given, limits)
     elif examples.claimed_bytes(given, limits) <= _LARGE_CLAIM_BYTES:
         return examples.serialise(given)
-    return await asyncio.to_thread(examples.serialise, given)
+    return await offload(examples.serialise, given)
 
 
 async def _run(
@@ -219,7 +213,4 @@ async def _run(
     result: Any,
 ) -> None:
     outputs = await service.predict(servable, signature, {"inputs": rows}, task.api)
-    if is_large(outputs):
-        await asyncio.to_thread(task.fill, outputs, len(rows), result)
-    else:
-        task.fill(outputs, len(rows), result)
+    await offload(task.fill, outputs, len(rows), result, when=is_large(outputs))

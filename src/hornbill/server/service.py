@@ -1,6 +1,5 @@
 """The one service under every transport."""
 
-import asyncio
 import hmac
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -10,9 +9,11 @@ from typing import Any, Protocol
 
 from hornbill.protocol import hooked
 from hornbill.protocol.limits import Limits
-from hornbill.server.admission import Capacity, Lane, Room
+from hornbill.server.admission import Lane, Room
+from hornbill.server.capacity import Capacity
 from hornbill.server.catalog import Catalog, Servable
 from hornbill.server.metrics import Metrics
+from hornbill.server.offload import offload
 from hornbill.server.status import Code, Refusal
 from hornbill.signature import Arrays, Hooked, Signature
 
@@ -87,10 +88,10 @@ class Service:
     ) -> Arrays:
         """The outputs by name, for a transport that carries only tensors."""
         if isinstance(signature, Hooked) and signature.any_input:
-            feed = await asyncio.to_thread(hooked.from_tensors, feed)
+            feed = await offload(hooked.from_tensors, feed)
         answer = await self.run(servable, signature, feed, api)
         if isinstance(answer, list):
-            return {Hooked.OUTPUT: await asyncio.to_thread(hooked.to_strings, answer)}
+            return {Hooked.OUTPUT: await offload(hooked.to_strings, answer)}
         return answer
 
     async def run(

@@ -1,13 +1,12 @@
 """Hornbill's own HTTP server, against clients that are odd, slow or gone."""
 
-import contextlib
 import json
 import select
 from http.client import parse_headers
 
 import pytest
 
-from hornbill.server.admission import Capacity
+from hornbill.server.capacity import Capacity
 from tests.server.limits.wire import BODY, PIXELS, connect, head, is_right, reply_on, whole
 from tests.server.rest.listening import listening, service_of
 from tests.support import wait_until
@@ -124,10 +123,21 @@ def test_a_client_that_reads_no_replies_is_cut_off(impatient):
             connection.sendall(request)
 
 
+def test_a_long_reply_reaches_a_client_that_reads_it_late(client):
+    body = json.dumps({"instances": [PIXELS] * 20_000}).encode()
+    with connect(client) as connection:
+        connection.sendall(head(f"Content-Length: {len(body)}", "Connection: close") + body)
+        select.select([connection], [], [], 60)
+        assert client.get("/healthz").is_success
+        status, document = reply_on(connection)
+    assert is_right(status, document) and len(document["predictions"]) == 20_000
+
+
 def test_the_work_of_a_client_that_leaves_is_dropped(impatient, gated):
-    with contextlib.closing(connect(impatient)) as connection:
-        connection.sendall(whole(model="gated"))
-        wait_until(lambda: gated.came)
-    wait_until(lambda: gated.dropped)
+    for count in range(1, 21):
+        with connect(impatient) as connection:
+            connection.sendall(whole(model="gated"))
+            wait_until(lambda count=count: gated.came == count)
+    wait_until(lambda: gated.dropped == 20)
     assert gated.ran == 0
-    assert 'model_name="gated",status="CANCELLED"} 1' in impatient.get("/metrics").text
+    assert 'model_name="gated",status="CANCELLED"} 20' in impatient.get("/metrics").text

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from hornbill import demo
 from hornbill.server.catalog import Catalog
 from hornbill.server.metrics import Metrics
-from hornbill.server.rest import RestApp
+from hornbill.server.rest.routes import route_table
 from hornbill.server.service import Service, Settings
 from hornbill.server.status import Code
 from tests.server.rest.listening import listening, service_of
@@ -22,7 +22,7 @@ PAGE = {"Origin": "https://example.org"}
 
 def test_with_a_key_no_route_is_open_but_health(models):
     service = service_of(models, api_key="secret", metrics_path="/counts")
-    routes = RestApp(service).routes
+    routes = route_table(service.settings.metrics_path)
     assert {route.path for route in routes} > HEALTH | {"/counts"}
     wrong = ["Bearer", "Bearer secre", "Bearer secrets", "Basic secret", "secret"]
     with listening(service) as client:

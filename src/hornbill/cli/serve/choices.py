@@ -16,7 +16,7 @@ from hornbill.errors import OptionError
 from hornbill.protocol.limits import Limits
 from hornbill.runtime.machine import usable_cores
 from hornbill.server import lifecycle
-from hornbill.server.admission import Capacity
+from hornbill.server.capacity import Capacity
 from hornbill.server.listener import Endpoints, Port, check_socket_path
 from hornbill.server.service import Settings
 from hornbill.server.tls import Certificate

@@ -1,6 +1,5 @@
 """The Open Inference Protocol (KServe V2) over gRPC."""
 
-import asyncio
 import re
 from typing import Any
 
@@ -11,6 +10,7 @@ from hornbill.protocol import messages, v2
 from hornbill.protocol.limits import Allowance, Limits
 from hornbill.server import calls, pictures
 from hornbill.server.catalog import Servable
+from hornbill.server.offload import offload
 from hornbill.server.service import Service
 from hornbill.server.status import Code, Refusal
 from hornbill.signature import Array, Arrays
@@ -32,7 +32,7 @@ async def infer(service: Service, request: Any, large: bool) -> Any:
     servable = _find(service, request.model_name, request.model_version)
     signature = servable.model.signature(_signature_name(request.parameters))
     limits = service.settings.limits
-    feed = await asyncio.to_thread(_feed, request, limits) if large else _feed(request, limits)
+    feed = await offload(_feed, request, limits, when=large)
     signature, feed = pictures.redirected(servable.model, signature, feed)
     if wanted := [output.name for output in request.outputs]:
         calls.check_outputs(signature, wanted)  # before a model with state has run
@@ -42,10 +42,7 @@ async def infer(service: Service, request: Any, large: bool) -> Any:
     response = messages.ModelInferResponse(
         model_name=servable.name, model_version=str(servable.version), id=request.id
     )
-    if calls.is_large(outputs):
-        await asyncio.to_thread(_fill, outputs, response)
-    else:
-        _fill(outputs, response)
+    await offload(_fill, outputs, response, when=calls.is_large(outputs))
     return response
 
 

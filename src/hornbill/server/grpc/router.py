@@ -17,7 +17,9 @@ from hornbill.protocol import messages
 from hornbill.protocol.channels import grpc
 from hornbill.server import calls
 from hornbill.server.access_log import log_request
+from hornbill.server.admission import SMALL_BYTES
 from hornbill.server.grpc import health, kserve, models, reflection
+from hornbill.server.offload import offload
 from hornbill.server.service import Service
 from hornbill.server.status import Code, Refusal, explain
 from hornbill.server.time_limit import TimeLimit
@@ -107,8 +109,8 @@ class _Method:
         name, response, code = "", None, Code.OK
         try:
             large = len(body) > _LARGE_BYTES
-            with service.room.share(len(body)) if large else _NO_ROOM:
-                request = await asyncio.to_thread(self._parse, body) if large else self._parse(body)
+            with service.room.share(len(body)) if len(body) > SMALL_BYTES else _NO_ROOM:
+                request = await offload(self._parse, body, when=large)
                 name = _model_name(request)
                 if self._infer:
                     with service.lane(name), self._limit:

@@ -1,18 +1,21 @@
 """One client's connection: its requests in turn, for as long as it keeps up its side."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import cast
 
 from hornbill.server.http.parsing import Incoming, Malformed, Parser, serialise
-from hornbill.server.rest import RestApp
 from hornbill.server.rest.exchange import json_reply
+from hornbill.server.rest.pipeline import Pipeline
 
 # Longer than the 60 s for which load balancers reuse an idle connection.
 _IDLE_SECONDS = 75
 # A client that is slower than this is stalling for the rest of the time.
 _BYTES_PER_SECOND = 4096
 _LINGER_SECONDS = 30
+_SLICE_BYTES = 64 * 1024
 
 
 class Connection(asyncio.Protocol):
@@ -22,8 +25,8 @@ class Connection(asyncio.Protocol):
     _transport: asyncio.Transport
     _task: asyncio.Task[None]
 
-    def __init__(self, app: RestApp, register: set["Connection"], retiring: bool) -> None:
-        self._app, self._register, self._parser = app, register, Parser()
+    def __init__(self, pipeline: Pipeline, register: set["Connection"], retiring: bool) -> None:
+        self._answer, self._register, self._parser = pipeline.answer, register, Parser()
         self.retiring = retiring
         """Whether the next reply is the last."""
         self._loop = asyncio.get_running_loop()
@@ -32,7 +35,7 @@ class Connection(asyncio.Protocol):
         self._answered: Incoming | None = None
         self._paused = self._clogged = self._over = False
         self._stalled = 0.0
-        self._received = self._unsent = 0
+        self._received = 0
 
     @property
     def busy(self) -> bool:
@@ -47,27 +50,22 @@ class Connection(asyncio.Protocol):
 
     def tick(self, seconds: float, patience: float) -> None:
         """Count `seconds` against a client that is being waited for, and end one that stalls."""
-        unsent = self._transport.get_write_buffer_size()
-        moved = max(0, self._unsent - unsent) + (0 if self._over else self._received)
-        self._unsent, self._received = unsent, 0
-        if not (self._news or self._over):
-            self._stalled = 0
-            return
-        self._stalled = max(0, self._stalled + seconds - moved / _BYTES_PER_SECOND)
-        if unsent or self._over:
-            if self._stalled > (patience if unsent else _LINGER_SECONDS):
+        earned, self._received = self._received / _BYTES_PER_SECOND, 0
+        self._stalled = max(0, self._stalled + seconds - earned) if self._news or self._over else 0
+        if self._over or self._clogged or not self.busy:
+            most = patience if self._clogged else _LINGER_SECONDS if self._over else _IDLE_SECONDS
+            if self._stalled > most:
                 self._transport.abort()
-        elif self.busy and self._stalled > patience:
+        elif self._stalled > patience:
             self._refuse(
                 408,
                 f"A client may stall for {patience:g} s while it sends a request, and this one "
                 "did for longer. Send it again, or raise the server's --client_timeout_seconds.",
             )
-        elif not self.busy and self._stalled > _IDLE_SECONDS:
-            self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(_SLICE_BYTES)
         self._register.add(self)
         self._task = self._loop.create_task(self._serve())
 
@@ -82,7 +80,7 @@ class Connection(asyncio.Protocol):
             return
         parser = self._parser
         self._received += len(data)
-        if parser.latest.complete:
+        if parser.latest.complete and not self._clogged:
             self._stalled = 0
         try:
             parser.feed(data)
@@ -101,7 +99,7 @@ class Connection(asyncio.Protocol):
         self._clogged = True
 
     def resume_writing(self) -> None:
-        self._clogged = False
+        self._clogged, self._stalled = False, 0
         self._wake()
 
     async def _serve(self) -> None:
@@ -111,21 +109,37 @@ class Connection(asyncio.Protocol):
             while self._clogged or not waiting:
                 await self._wait()
             request = self._answering = waiting.popleft()
+            if not waiting:
+                self._resume()  # or the client's leaving would go unseen
             body = _take(request) if request.complete else self._pieces(request)
-            reply = await self._app.answer(
-                request.method, request.path, request.headers, body, client
-            )
-            self._answering, self._answered = None, request
+            reply = await self._answer(request.method, request.path, request.headers, body, client)
+            self._answered = request
             keep_alive = request.keep_alive and not self.retiring
             if not request.complete:  # the rest is thrown away, unless it is vast or may not come
                 keep_alive &= reply.status != 413 and b"expect" not in request.headers
-            if transport.is_closing():
-                return
-            transport.write(serialise(reply, keep_alive, request.method != "HEAD"))
-            del body, reply
+            data = serialise(reply, keep_alive, request.method != "HEAD")
+            if len(data) > _SLICE_BYTES:
+                await self._send_in_slices(data)
+            elif not transport.is_closing():
+                transport.write(data)
+            self._answering = None
+            del body, reply, data
             if not keep_alive:
                 self._end()
                 return
+
+    async def _send_in_slices(self, data: bytes) -> None:
+        """Little waits in buffers, so a client that is reading is seen to be."""
+        transport, view = self._transport, memoryview(data)
+        with suppress(AttributeError, OSError):  # not on every system
+            own = transport.get_extra_info("socket")
+            own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _SLICE_BYTES)
+        for start in range(0, len(view), _SLICE_BYTES):
+            while self._clogged:
+                await self._wait()
+            if transport.is_closing():
+                return
+            transport.write(view[start : start + _SLICE_BYTES])
 
     async def _pieces(self, request: Incoming) -> AsyncIterator[bytes]:
         if request.headers.get(b"expect", b"").lower() == b"100-continue":
@@ -133,6 +147,8 @@ class Connection(asyncio.Protocol):
         while not request.complete:
             yield _take(request)
             await self._wait()
+        if not self._parser.waiting:
+            self._resume()
         yield _take(request)
 
     def _wait(self) -> asyncio.Future[None]:
@@ -154,10 +170,9 @@ class Connection(asyncio.Protocol):
     def _refuse(self, status: int, message: str) -> None:
         self._task.cancel()
         latest, unanswered = self._parser.latest, [self._answering, *self._parser.waiting]
+        replied = latest is self._answered and (self._answering or not latest.complete)
         # With an earlier request unanswered, the client would take this for its reply.
-        if (latest is not self._answered or latest.complete) and all(
-            request in (None, latest) for request in unanswered
-        ):
+        if not replied and all(request in (None, latest) for request in unanswered):
             reply = json_reply({"error": message}, status)
             self._transport.write(serialise(reply, keep_alive=False))
         self._end(linger=True)
@@ -165,6 +180,8 @@ class Connection(asyncio.Protocol):
     def _end(self, linger: bool = False) -> None:
         """A close while the client still sends would reset it, and it might never see the reply."""
         self._over, self._stalled = True, 0
+        if self._transport.is_closing():
+            return
         if not linger and self._parser.latest.complete and not self._parser.waiting:
             self._transport.close()
             return

@@ -3,18 +3,20 @@
 import asyncio
 
 from hornbill.server.http.connection import Connection
-from hornbill.server.rest import RestApp
+from hornbill.server.rest.pipeline import Pipeline
 from hornbill.server.service import Service
 
 _LOOK_SECONDS = 0.05
+# For the end of a reply to leave. An idle TLS client never answers a goodbye.
+_GOODBYE_SECONDS = 1
 
 
 class Connections:
     """Make it on the running loop."""
 
     def __init__(self, service: Service) -> None:
-        self._app, self._patience = (
-            RestApp(service),
+        self._pipeline, self._patience = (
+            Pipeline(service),
             service.settings.capacity.client_timeout_seconds,
         )
         self._open: set[Connection] = set()
@@ -22,7 +24,7 @@ class Connections:
         self._tick(0)
 
     def connect(self) -> Connection:
-        return Connection(self._app, self._open, self._retiring)
+        return Connection(self._pipeline, self._open, self._retiring)
 
     def retire(self) -> None:
         """From now on each reply closes its connection."""
@@ -39,7 +41,9 @@ class Connections:
     async def close(self) -> None:
         """After `retire`, closes each connection as soon as that loses nothing."""
         await asyncio.sleep(_LOOK_SECONDS)  # what has just connected gets to ask
-        while self._open:
+        quiet = 0.0
+        while self._open and quiet < _GOODBYE_SECONDS:
+            quiet = 0 if any(item.busy for item in self._open) else quiet + _LOOK_SECONDS
             for connection in [item for item in self._open if not item.busy]:
                 connection.close()
             await asyncio.sleep(_LOOK_SECONDS)

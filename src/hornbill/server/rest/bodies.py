@@ -6,10 +6,27 @@ from collections.abc import AsyncIterator, Callable
 from hornbill.protocol.limits import MB, TooLargeError
 from hornbill.server.rest import compression
 from hornbill.server.rest.exchange import Body, Request
+from hornbill.server.status import Code, Refusal
+
+# A body that never stalls still holds room, so it has this many client timeouts in all.
+_TIMEOUTS = 15
 
 
 async def read(request: Request, body: Body, take: Callable[[int], None]) -> bytes:
     """The whole body, inflated. `take` is told the size of each piece before that is kept."""
+    seconds = _TIMEOUTS * request.service.settings.capacity.client_timeout_seconds
+    try:
+        async with asyncio.timeout(seconds):
+            return await _read(request, body, take)
+    except TimeoutError:
+        raise Refusal(
+            Code.DEADLINE_EXCEEDED,
+            f"A body may take {seconds:g} s to arrive and inflate, and this one took longer. Send "
+            "fewer rows at a time, or raise the server's --client_timeout_seconds.",
+        ) from None
+
+
+async def _read(request: Request, body: Body, take: Callable[[int], None]) -> bytes:
     service, headers = request.service, request.headers
     most = service.settings.limits.max_body_mb * MB
     if isinstance(body, bytes):
@@ -44,7 +61,7 @@ async def _gather(
 
 async def _inflated(coding: bytes, body: bytes) -> AsyncIterator[bytes]:
     pieces = compression.inflate(coding, body)
-    while piece := await asyncio.to_thread(next, pieces, b""):
+    while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
         yield piece
 
 

@@ -1,15 +1,13 @@
 """What a route's handler is given, and what it gives back."""
 
-import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from hornbill.server.catalog import Servable
 from hornbill.server.service import Service
 
-T = TypeVar("T")
 Headers = tuple[tuple[bytes, bytes], ...]
 Body = bytes | AsyncIterator[bytes]
 """All of it, or its pieces as they come."""
@@ -60,8 +58,3 @@ Handler = Callable[[Request], Awaitable[Reply]]
 
 def json_reply(document: dict[str, Any], status: int = 200) -> Reply:
     return Reply(json.dumps(document).encode(), status)
-
-
-async def run(large: bool, work: Callable[..., T], *arguments: Any) -> T:
-    """Large work goes to a thread, so that other requests are answered meanwhile."""
-    return await asyncio.to_thread(work, *arguments) if large else work(*arguments)

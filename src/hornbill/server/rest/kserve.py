@@ -1,11 +1,11 @@
 """The routes of the Open Inference Protocol (KServe V2), with Triton's binary tensors."""
 
-import asyncio
 
 from hornbill.protocol import v2, v2_json
 from hornbill.server import calls, pictures
+from hornbill.server.offload import offload
 from hornbill.server.rest import compression
-from hornbill.server.rest.exchange import Reply, Request, json_reply, run
+from hornbill.server.rest.exchange import Reply, Request, json_reply
 from hornbill.server.status import Refusal
 
 _JSON_LENGTH = b"inference-header-content-length"
@@ -15,19 +15,21 @@ async def infer(request: Request) -> Reply:
     """Run the default signature, or the one that the parameter `signature_name` names."""
     json_length = request.headers.get(_JSON_LENGTH)
     limits = request.service.settings.limits
-    asked = await run(request.is_large, v2_json.decode_request, request.body, json_length, limits)
+    asked = await offload(
+        v2_json.decode_request, request.body, json_length, limits, when=request.is_large
+    )
     servable = request.find()
     signature = servable.model.signature(asked.signature_name)
     signature, feed = pictures.redirected(servable.model, signature, asked.feed)
     calls.check_outputs(signature, asked.outputs)
     outputs = await request.service.predict(servable, signature, feed)
-    head, tensors = await run(
-        calls.is_large(outputs),
+    head, tensors = await offload(
         v2_json.encode_reply,
         asked,
         servable.name,
         servable.version,
         outputs,
+        when=calls.is_large(outputs),
     )
     reply = Reply(b"".join([head, *tensors]))
     if tensors:
@@ -35,7 +37,7 @@ async def infer(request: Request) -> Reply:
         reply.headers = (binary, (_JSON_LENGTH, b"%d" % len(head)))
     # Most clients offer a list of codings by habit. Only one that names a single coding means it.
     if (coding := request.headers.get(b"accept-encoding")) in compression.CODINGS:
-        reply.body = await asyncio.to_thread(compression.compress, coding, reply.body)
+        reply.body = await offload(compression.compress, coding, reply.body)
         reply.headers += ((b"content-encoding", coding),)
     return reply
 

@@ -1,6 +1,5 @@
 """TensorFlow Serving's routes. As there, a body is parsed before its model is looked up."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
@@ -10,7 +9,8 @@ from hornbill.protocol.predict import Request as Asked
 from hornbill.protocol.predict import decode_request, encode_reply, encode_values
 from hornbill.server import calls, pictures
 from hornbill.server.catalog import Listing, Servable, Status
-from hornbill.server.rest.exchange import Reply, Request, json_reply, run
+from hornbill.server.offload import offload
+from hornbill.server.rest.exchange import Reply, Request, json_reply
 from hornbill.server.service import Service
 from hornbill.signature import Signature, takes_anything
 
@@ -23,17 +23,14 @@ async def predict(request: Request) -> Reply:
     if not body.startswith(b"{") and uploads.is_upload(kind, body):
         servable, in_rows = request.find(), True
         signature = pictures.for_files(servable.model)
-        feed = await run(True, uploads.files, kind, body, request.service.settings.limits)
-    elif large:
-        servable, signature, feed, in_rows = await run(large, _read, request)
+        limits, in_parts = request.service.settings.limits, b"multipart" in kind.lower()
+        feed = await offload(uploads.files, kind, body, limits, when=in_parts)
     else:
-        servable, signature, feed, in_rows = _read(request)
+        servable, signature, feed, in_rows = await offload(_read, request, when=large)
     answer = await request.service.run(servable, signature, feed)
     if isinstance(answer, list):
-        return Reply(await asyncio.to_thread(encode_values, answer, in_rows))
-    if calls.is_large(answer):
-        return Reply(await run(True, encode_reply, answer, in_rows))
-    return Reply(encode_reply(answer, in_rows))
+        return Reply(await offload(encode_values, answer, in_rows))
+    return Reply(await offload(encode_reply, answer, in_rows, when=calls.is_large(answer)))
 
 
 async def classify(request: Request) -> Reply:
@@ -41,14 +38,14 @@ async def classify(request: Request) -> Reply:
     result = await _call(request, messages.ClassificationRequest(), calls.classify)
     rows = result.classifications
     large = len(rows) * (len(rows[0].classes) + 1) > _MANY_RESULTS
-    return Reply(await run(large, examples_json.encode_classifications, result))
+    return Reply(await offload(examples_json.encode_classifications, result, when=large))
 
 
 async def regress(request: Request) -> Reply:
     """Give a number for each example."""
     result = await _call(request, messages.RegressionRequest(), calls.regress)
     large = len(result.regressions) > _MANY_RESULTS
-    return Reply(await run(large, examples_json.encode_regressions, result))
+    return Reply(await offload(examples_json.encode_regressions, result, when=large))
 
 
 async def metadata(request: Request) -> Reply:
@@ -95,7 +92,9 @@ async def _call(
     request: Request, message: Any, call: Callable[[Service, Any, bool], Awaitable[Any]]
 ) -> Any:
     limits = request.service.settings.limits
-    await run(request.is_large, examples_json.decode_request, request.body, message, limits)
+    await offload(
+        examples_json.decode_request, request.body, message, limits, when=request.is_large
+    )
     spec = message.model_spec
     spec.name, version, label = request.target
     if version is not None:

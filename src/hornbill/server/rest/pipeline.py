@@ -1,0 +1,111 @@
+"""What happens to every REST request, whatever its route and whichever server took it.
+
+There is no framework, since routing and request objects would cost as much as a small model.
+"""
+
+import asyncio
+import functools
+from time import perf_counter
+
+from hornbill.protocol.limits import TooLargeError
+from hornbill.server.access_log import log_request
+from hornbill.server.admission import SMALL_BYTES
+from hornbill.server.rest import bodies, page
+from hornbill.server.rest.exchange import Body, Headers, Reply, Request, json_reply
+from hornbill.server.rest.routes import route_table
+from hornbill.server.rest.routing import Route, resolve
+from hornbill.server.service import Service
+from hornbill.server.status import HTTP_STATUS, Code, explain
+from hornbill.server.time_limit import TimeLimit
+
+_CORS: Headers = (
+    (b"access-control-allow-origin", b"*"),
+    (b"access-control-allow-methods", b"POST, GET"),
+    (
+        b"access-control-allow-headers",
+        b"Content-Type, Authorization, Content-Encoding, Inference-Header-Content-Length",
+    ),
+    (b"access-control-expose-headers", b"Inference-Header-Content-Length"),
+)
+
+
+class Pipeline:
+    def __init__(self, service: Service) -> None:
+        self._service, settings = service, service.settings
+        routes = route_table(settings.metrics_path)
+        self._resolve = functools.lru_cache(256)(functools.partial(resolve, routes))
+        self._headers = _CORS if settings.cors else ()
+
+        @functools.lru_cache(16)
+        def time_limit(loop: asyncio.AbstractEventLoop) -> TimeLimit:
+            return TimeLimit(loop, settings.rest_timeout_seconds, "--rest_api_timeout_in_ms")
+
+        self._time_limit = time_limit
+
+    async def answer(
+        self,
+        method: str,
+        path: str,
+        headers: dict[bytes, bytes],
+        body: Body,
+        client: str | None,
+        mounted_at: str = "",
+    ) -> Reply:
+        """Raises nothing. Cancelling it drops the request's work. It may leave `body` unread."""
+        started, service, code = perf_counter(), self._service, Code.CANCELLED
+        route, target = self._resolve(method, path)
+        request = Request(service, target, headers, mounted_at)
+        try:
+            if method == "OPTIONS" and _is_from_a_page(request):
+                reply = Reply(b"", headers=())
+            else:
+                if not route.health:  # first, so that a stranger's body is never held
+                    service.authorise(headers.get(b"authorization"))
+                if not route.api:
+                    reply = await route.handler(request)
+                elif (
+                    type(body) is bytes
+                    and len(body) <= SMALL_BYTES
+                    and b"content-encoding" not in headers
+                ):
+                    reply = await self._infer(route, request, body)
+                else:
+                    with service.room.share() as take:
+                        body = await bodies.read(request, body, take)
+                        reply = await self._infer(route, request, body)
+            code = Code.OK if reply.status == 200 else Code.UNAVAILABLE
+        except Exception as error:
+            code, reply = _refusal(error, route, request)
+        finally:
+            seconds = perf_counter() - started
+            if route.api:
+                service.record(target.name, route.api, "REST", code, seconds)
+            if service.settings.access_log:
+                call = f"{method} {mounted_at}{path}"
+                log_request("REST", call, code, seconds, target.name, request.version, client)
+        reply.headers += self._headers
+        return reply
+
+    async def _infer(self, route: Route, request: Request, body: bytes) -> Reply:
+        request.body = body
+        with self._service.lane(request.target.name), self._time_limit(asyncio.get_running_loop()):
+            return await route.handler(request)
+
+
+def _refusal(error: Exception, route: Route, request: Request) -> tuple[Code, Reply]:
+    code, text = explain(error)
+    status = 413 if isinstance(error, TooLargeError) else HTTP_STATUS[code]
+    reply = json_reply({"error": text}, status)
+    if status == 429:
+        reply.headers += ((b"retry-after", b"1"),)
+    if status == 401:
+        if route.handler is page.show and b"html" in request.headers.get(b"accept", b""):
+            reply = page.document(status)  # which asks for the key
+        reply.headers += ((b"www-authenticate", b"Bearer"),)
+    return code, reply
+
+
+def _is_from_a_page(request: Request) -> bool:
+    """A browser sends no key with the OPTIONS by which it asks whether it may call."""
+    origin = request.headers.get(b"origin", b"")
+    return b"http://" in origin or b"https://" in origin
