@@ -1,11 +1,15 @@
 """Everything that needs TensorFlow: reading sources, probing, converting. It runs in a worker."""
 
 from hornbill.errors import NoTensorFlowError
+from hornbill.tf import extras
 
 try:
-    import tensorflow  # noqa: F401
+    with extras.hidden():
+        import tensorflow  # noqa: F401
 except ImportError as error:
     raise NoTensorFlowError(
-        f"This needs TensorFlow, and importing it failed: {error}. Run `pip install tensorflow`. "
-        "Without it, Hornbill opens only .tflite files and exports that a fast engine can run."
+        f"This needs TensorFlow, and importing it failed: {error}. Install Hornbill in full "
+        "(`pip install .` in its clone), or run `hornbill export` on a machine that has the full "
+        "install and load the export here. Without TensorFlow, Hornbill opens only .tflite files "
+        "and exports that a fast engine can run."
     ) from None

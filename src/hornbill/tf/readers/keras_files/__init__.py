@@ -14,6 +14,7 @@ from typing import Any
 from hornbill.errors import HornbillError, ModelError
 from hornbill.options import Options
 from hornbill.sources import Kind, Source
+from hornbill.tf import extras
 from hornbill.tf.inside.state import forget_state
 from hornbill.tf.readers.keras_files import (
     architecture,
@@ -75,7 +76,8 @@ def _contents(source: Source, options: Options) -> Saved:
 def _upgraded(saved: Saved) -> Saved:
     if saved.era.keras >= (2, 2) and saved.era.backend != "theano":
         return saved
-    from hornbill.tf.readers.keras_files import keras1
+    with extras.hidden():
+        from hornbill.tf.readers.keras_files import keras1
 
     if saved.era.keras < (2, 2):
         saved = keras1.upgrade(saved)
@@ -99,7 +101,8 @@ def _generation(saved: Saved) -> tuple[Any, Any, Catalogue]:
         from hornbill.tf.readers.keras_files import keras3
 
         return importlib.import_module("keras"), keras3, keras3.catalogue()
-    from hornbill.tf.readers.keras_files import keras2
+    with extras.hidden():
+        from hornbill.tf.readers.keras_files import keras2
     from hornbill.tf.readers.keras_files.keras2.builder import stock_layers
 
     keras = importlib.import_module("tf_keras")

@@ -37,8 +37,9 @@ def catalogue() -> Catalogue:
 def build(saved: Saved, objects: Mapping[str, Any], trust: bool) -> Any:
     """The model of a vetted config, with its weights loaded unless they are a `Store`."""
     scope = {name: value for name, value in objects.items() if callable(value)}
-    translated = lambdas.layer_class(keras, saved.era, objects, trust)
-    scope = {name: translated if cls is keras.layers.Lambda else cls for name, cls in scope.items()}
+    # Only where there is one, since translating imports tf.keras.
+    if names := [name for name, cls in scope.items() if cls is keras.layers.Lambda]:
+        scope |= dict.fromkeys(names, lambdas.layer_class(keras, saved.era, objects, trust))
     config = _rewritten(saved.config, saved, scope)
     sharing.separate(config)
     with lambdas.unwrapped(), keras.saving.custom_object_scope(scope), ObjectSharingScope():

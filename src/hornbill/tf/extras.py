@@ -1,0 +1,21 @@
+"""Packages that Keras imports if they are installed, and needs for no model."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# For plots, data sets and scikit-learn's wrappers. They can double the time of the import.
+_UNNEEDED = ("matplotlib", "pandas", "scipy.signal", "sklearn")
+
+
+@contextmanager
+def hidden() -> Iterator[None]:
+    """In a worker they seem absent meanwhile. A Keras in the caller's process is the caller's."""
+    in_worker = "hornbill.worker.host" in sys.modules
+    names = [name for name in _UNNEEDED if in_worker and name not in sys.modules]
+    sys.modules.update(dict.fromkeys(names))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in names:
+            del sys.modules[name]
