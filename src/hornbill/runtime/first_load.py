@@ -23,7 +23,7 @@ from hornbill.runtime.adoption import adopt
 from hornbill.runtime.gpu_race import race_tensorflow
 from hornbill.runtime.plan import REFERENCE, Trial, save_trials
 from hornbill.runtime.progress import progress
-from hornbill.runtime.race import Run, race, timed
+from hornbill.runtime.race import Contest, Run, timed
 from hornbill.runtime.recipe import Recipe
 from hornbill.settings import carry
 from hornbill.sources import Kind, Source
@@ -80,34 +80,37 @@ class Builder:
             if gpu := self._recipe.gpu:
                 _require(gpu, source)
             exported = adopt(source, self._recipe.options, bundle)
-            with Worker(_REFERENCE if exported else target, bundle.folder, threads) as bundler:
-                if exported:
-                    self._recipe.check_unchanged()
-                else:
-                    self._write_bundle(bundler, source, bundle)
-                    # An export's settings describe the model that it was, and may not fit this.
-                    if not Bundle(source.path).manifest_path.exists():
-                        carry(Bundle(source.path), bundle)
-                shutil.rmtree(entry / "unpacked", ignore_errors=True)
-                self._say("timing the reference")
-                signatures, aliases = bundle.manifest.signatures, bundle.manifest.aliases
-                names = [name for name in signatures if name not in aliases]
-                last = {name: [Trial("tensorflow", REFERENCE)] for name in names}
-                with suppress(NoTensorFlowError):
+            with Contest(() if gpu else engines, entry, threads) as contest:
+                with Worker(_REFERENCE if exported else target, bundle.folder, threads) as bundler:
                     if exported:
-                        bundler.call("ready", timeout=_STEP_SECONDS)
-                    last = {name: [_reference_trial(bundler, bundle, name)] for name in names}
-            trials: dict[str, list[Trial]] = {name: [] for name in names}
-            for engine in engines:
-                self._say(f"verifying and timing {engine}")
-                for name in names:
-                    out = [Trial(engine, out="it runs on the CPU only")]
-                    trials[name] += out if gpu else race(bundle, entry, name, engine, threads)
+                        self._recipe.check_unchanged()
+                    else:
+                        self._write_bundle(bundler, source, bundle)
+                    shutil.rmtree(entry / "unpacked", ignore_errors=True)
+                    contest.settle()
+                    last = self._time_reference(bundler, bundle, exported)
+                self._say(f"verifying and timing {' and '.join(engines)}")
+                out = [Trial(engine, out="it runs on the CPU only") for engine in engines]
+                trials = {name: out if gpu else contest.race(bundle, name) for name in last}
             if gpu:
                 self._say("verifying and timing TensorFlow and XLA on the GPU")
                 last = race_tensorflow(bundle, threads, gpu)
-            every = {name: trials[name] + last[name] for name in names}
+            every = {name: trials[name] + last[name] for name in trials}
+            signatures, aliases = bundle.manifest.signatures, bundle.manifest.aliases
             save_trials(entry, {name: every[aliases.get(name, name)] for name in signatures})
+
+    def _time_reference(
+        self, bundler: Worker, bundle: Bundle, exported: bool
+    ) -> dict[str, list[Trial]]:
+        """Its trial for each signature that is no alias."""
+        self._say("timing the reference")
+        names = [name for name in bundle.manifest.signatures if name not in bundle.manifest.aliases]
+        try:
+            if exported:
+                bundler.call("ready", timeout=_STEP_SECONDS)
+            return {name: [_reference_trial(bundler, bundle, name)] for name in names}
+        except NoTensorFlowError:
+            return {name: [Trial("tensorflow", REFERENCE)] for name in names}
 
     def _write_bundle(self, bundler: Worker, source: Source, bundle: Bundle) -> None:
         self._say("reading it")
@@ -131,6 +134,9 @@ class Builder:
                 facts = replace(facts, unconverted="the converter crashed or hung")
             manifest.signatures[name], manifest.facts[name] = signature, facts
         bundle.write_manifest(manifest)
+        # An export's settings describe the model that it was, and may not fit this.
+        if not Bundle(source.path).manifest_path.exists():
+            carry(Bundle(source.path), bundle)
 
     def _say(self, stage: str) -> None:
         cache.stage_file(self._root, self._recipe.key).write_text(stage)

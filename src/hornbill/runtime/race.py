@@ -1,11 +1,15 @@
 """Holding each engine to the probes, then timing those that pass."""
 
+import importlib
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
+from typing import Self, cast
 
 import numpy as np
 
@@ -23,35 +27,100 @@ Run = Callable[[Arrays], Arrays]
 
 _TRIAL_SECONDS = 600
 _TIMING_SECONDS = 0.15
+# Calls so quick that this many fit in less time have shown their best by then.
+_AMPLE_CALLS, _AMPLE_SECONDS = 100, 0.04
 # An engine's files are at most this many times the size of the graph.
 _PACKED_GROWTH = 2
 
 
 def race(bundle: Bundle, entry: Path, name: str, engine: str, threads: int) -> list[Trial]:
-    """Try a fast engine on a signature, leaving in `entry` the files of the variants worth using.
+    """`Contest.race`, for one engine and one signature."""
+    with Contest([engine], entry, threads) as contest:
+        return contest.race(bundle, name)
 
-    Trials run in a worker, since a wrong graph can crash or hang an engine.
+
+class Contest:
+    """Fast engines, which are verified side by side and timed one at a time.
+
+    Each has a worker, since a wrong graph can crash or hang an engine. These start at once, and
+    import their libraries while the caller makes the bundle.
     """
-    if why := bundle.manifest.facts[name].unconverted:
-        return [Trial(engine, out=why)]
-    variants = FAST[engine].variants(bundle.manifest.signatures[name])
-    trials = []
-    with Worker("hornbill.runtime.race:Track", bundle.folder, entry, name, threads) as worker:
-        for trial in (Trial(engine, variant) for variant in variants):
-            try:
-                trials.append(worker.call("attempt", trial, timeout=_TRIAL_SECONDS))
-            except EngineError as error:
-                trials.append(replace(trial, out=" ".join(str(error).split())[:300].rstrip(".")))
-    if any(trial.out for trial in trials):
-        # A full disk is no fact about the engine, and must not be cached as one.
-        require_room(entry, _PACKED_GROWTH * bundle.graph_path(name).stat().st_size)
-    for trial in set(trials) - set(choose(trials, engine) or ()):
-        shutil.rmtree(entry / trial.folder(bundle.number(name)), ignore_errors=True)
-    return trials
+
+    def __init__(self, engines: Sequence[str], entry: Path, threads: int) -> None:
+        self._entry = entry
+        target = "hornbill.runtime.race:Entrant"
+        self._workers = {engine: Worker(target, entry, threads) for engine in engines}
+        self._pool = ThreadPoolExecutor()
+        self._imports = [
+            self._pool.submit(worker.call, "warm_up", engine, timeout=_TRIAL_SECONDS)
+            for engine, worker in self._workers.items()
+        ]
+
+    def settle(self) -> None:
+        """Wait until the workers are idle. An import that failed will fail again in its trial."""
+        wait(self._imports)
+
+    def race(self, bundle: Bundle, name: str) -> list[Trial]:
+        """Try a signature, leaving in the entry the files of the variants worth using."""
+        if why := bundle.manifest.facts[name].unconverted:
+            return [Trial(engine, out=why) for engine in self._workers]
+        self.settle()
+        signature = bundle.manifest.signatures[name]
+        entered = [[Trial(e, v) for v in FAST[e].variants(signature)] for e in self._workers]
+        results: dict[str, list[Trial]] = {engine: [] for engine in self._workers}
+
+        def verify(trial: Trial) -> Trial:
+            return self._ask("verify", trial, bundle.folder, name)
+
+        for heat in zip_longest(*entered):
+            for trial in list(self._pool.map(verify, filter(None, heat))):  # all, before any timing
+                results[trial.engine].append(trial if trial.out else self._ask("time", trial))
+        every = [trial for trials in results.values() for trial in trials]
+        if any(trial.out for trial in every):
+            # A full disk is no fact about the engine, and must not be cached as one.
+            size = bundle.graph_path(name).stat().st_size
+            require_room(self._entry, _PACKED_GROWTH * size * len(results))
+        for engine, trials in results.items():
+            for trial in set(trials) - set(choose(trials, engine) or ()):
+                shutil.rmtree(self._entry / trial.folder(bundle.number(name)), ignore_errors=True)
+        return every
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+        for worker in self._workers.values():
+            worker.close()
+
+    def _ask(self, method: str, trial: Trial, *more: object) -> Trial:
+        try:
+            worker = self._workers[trial.engine]
+            return cast(Trial, worker.call(method, trial, *more, timeout=_TRIAL_SECONDS))
+        except EngineError as error:
+            return replace(trial, out=" ".join(str(error).split())[:300].rstrip("."))
+
+
+class Entrant:
+    """The worker's side of `Contest`."""
+
+    def __init__(self, entry: Path, threads: int) -> None:
+        self._entry, self._threads = entry, threads
+
+    def warm_up(self, engine: str) -> None:
+        if engine in ("onnxruntime", "openvino"):
+            importlib.import_module(engine)  # a worker begins by switching telemetry off
+
+    def verify(self, trial: Trial, bundle: Path, name: str) -> Trial:
+        self._track = Track(bundle, self._entry, name, self._threads)
+        return self._track.verify(trial)
+
+    def time(self, trial: Trial) -> Trial:
+        return self._track.time(trial)
 
 
 class Track:
-    """The worker's side of `race`."""
+    """Trials of one signature, in this process."""
 
     def __init__(self, bundle: Path, entry: Path, name: str, threads: int) -> None:
         self._bundle, self._entry, self._threads = Bundle(bundle), entry, threads
@@ -59,6 +128,10 @@ class Track:
         self._probes = self._bundle.probes(name)
 
     def attempt(self, trial: Trial) -> Trial:
+        trial = self.verify(trial)
+        return trial if trial.out else self.time(trial)
+
+    def verify(self, trial: Trial) -> Trial:
         signature, library = self._signature, FAST[trial.engine]
         folder = self._entry / trial.folder(self._bundle.number(signature.name))
         folder.mkdir(parents=True)
@@ -74,7 +147,12 @@ class Track:
             return replace(trial, out=f"its answers differ from the reference's: {mismatch}")
         except Declined as reason:
             return replace(trial, out=f"it failed on a probe: {str(reason)[:300]}")
-        return timed(replace(trial, error=error), run, signature, self._probes[0])
+        self._run = run
+        return replace(trial, error=error)
+
+    def time(self, trial: Trial) -> Trial:
+        """For the trial that has just passed `verify`."""
+        return timed(trial, self._run, self._signature, self._probes[0])
 
 
 def timed(trial: Trial, run: Run, signature: Signature, probe: Probe) -> Trial:
@@ -91,9 +169,12 @@ def timed(trial: Trial, run: Run, signature: Signature, probe: Probe) -> Trial:
 def _best_time(run: Run, feed: Arrays) -> float:
     """The quickest of several calls: whatever else the machine is doing can only slow one down."""
     times: list[float] = []
-    deadline = time.perf_counter() + _TIMING_SECONDS
-    while len(times) < 3 or time.perf_counter() < deadline:
+    spent, enough = 0.0, _TIMING_SECONDS
+    while len(times) < 3 or spent < enough:
         start = time.perf_counter()
         run(feed)
         times.append(time.perf_counter() - start)
+        spent += times[-1]
+        if len(times) == _AMPLE_CALLS:
+            enough = _AMPLE_SECONDS
     return min(times)
