@@ -1,0 +1,48 @@
+"""The manual as data: its pages, their examples, and which of those cannot be run."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# A pattern for the start of an example, and why the tests leave that example out.
+NOT_RUN = {
+    r"docker |kubectl ": "needs Docker or a cluster; tests/deploy parses their arguments",
+    r"curl -F image=@cat.jpg http://localhost:8501": "asks the container",
+    r"pip install |python3 -m venv |~/serving/": "installs; `make test-install` does the same",
+    r"make ": "runs the tests themselves, the soak or the benchmarks",
+    r"\.venv/bin/uv |.* scripts/train_demo.py": "rewrites the demo model",
+    r".*resnet18": "downloads weights; tests/server/test_real_network.py does the same",
+    r"(?s:.*)(--ray|import serve|hornbill\.cluster)": "starts Ray, which tests/cluster confines",
+}
+
+
+@dataclass(frozen=True)
+class Example:
+    """A block of Python or JSON, or one shell command."""
+
+    language: str
+    text: str
+    line: int
+
+    @property
+    def runs(self):
+        return not any(re.match(pattern, self.text) for pattern in NOT_RUN)
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
+
+
+def examples(page):
+    """A block with no language is a message or a diagram, and no example."""
+    for token in tokens(page):
+        if token.type == "fence" and token.info:
+            # A command goes on after a backslash, and on an indented line.
+            commands = re.split(r"\n(?!\s)", token.content.replace("\\\n", "").strip())
+            for text in commands if token.info == "sh" else [token.content]:
+                yield Example(token.info, text.strip(), token.map[0] + 1)

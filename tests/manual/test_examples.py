@@ -1,0 +1,144 @@
+"""Runs each page's examples in order, in a folder that holds the files that they name.
+
+A function with a page's name supplies what that page takes for granted. What follows its `yield`
+looks at what the examples left behind.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from starlette.testclient import TestClient
+
+import hornbill
+from tests.manual.pages import PAGES, examples
+from tests.manual.reader import Reader
+from tests.support import assert_close, made_by
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+ROWS = np.random.default_rng(0).normal(size=(6, 4)).astype("f4")
+PHOTOS = np.random.default_rng(0).random((1, 8, 8, 3), "f4")
+CLASSES = np.arange(6) % 3
+
+
+def trainable():
+    import keras
+
+    model = keras.models.load_model("model.h5")
+    model.compile("sgd", "sparse_categorical_crossentropy")
+    return model
+
+
+def readme(reader):
+    yield
+    assert json.loads(reader.printed)["predictions"][0]["classes"] == ["cat", "dog"]
+
+
+def applications(reader):
+    reader.files["import flask"] = "app.py"
+    yield
+
+
+def client(reader):
+    Path("models.config").write_text("""model_config_list {
+        config { name: "pets" base_path: "models/pets" }
+        config { name: "churn" base_path: "models/churn" version_labels { key: "stable" value: 1 } }
+    }""")
+    reader.serve("--model_config_file=models.config")
+    reader.names.update(x=PHOTOS, rows=ROWS)
+    yield
+    assert (reader.names["scores"].shape, reader.names["answer"].shape) == ((1, 2), (6, 3))
+
+
+def commands(reader):
+    reader.serve("models/pets")
+    yield
+    assert Path("scores.csv").read_text().startswith("account,")
+
+
+def deployment(reader):
+    shutil.copy("pets.keras", "model.h5")
+    yield
+    assert Path("models/pets/2/saved_model.pb").exists()
+
+
+def export(reader):
+    shutil.copy("pets.keras", "model.h5")
+    reader.names["model"] = hornbill.load("model.h5")
+    yield
+    assert Path(reader.names["version"], "saved_model.pb").exists()
+
+
+def formats(reader):
+    reader.files.update({"from keras.engine": "layers.py", "# layers.py": "layers.py"})
+    yield
+    scaling = hornbill.Live("scaling.h5", custom_objects="layers.py")
+    assert_close(scaling.predict([[0, 255]]), [[-1, 1]])
+
+
+def inside(reader):
+    stream = np.ones((3, 1, 5, 2))
+    reader.names.update(x=PHOTOS.copy(), codes=np.ones((2, 8)), row=ROWS[0], stream=stream)
+    reader.names["keras_model"] = trainable()
+    yield
+    assert reader.names["draws"].std(0).all()
+    assert set(reader.names["state"]) == {"lstm_state_0", "lstm_state_1"}
+
+
+def live(reader):
+    Path("app.py").write_text(
+        "import flask, hornbill\n"
+        "app, live = flask.Flask(__name__), hornbill.Live('model.h5')\n"
+        "app.post('/predict')(lambda: live.predict(flask.request.json).tolist())\n"
+    )
+    reader.names.update(keras_model=trainable(), y=CLASSES)
+    yield
+
+
+def pictures(reader):
+    Path("tokens.py").write_text("def encode(text, length):\n    return [len(text), 0, 0, 1]\n")
+    reader.files["from tokens"] = "hooks.py"
+    reader.names["jpeg_bytes"] = Path("cat.jpg").read_bytes()
+    yield
+
+
+def serving(reader):
+    yield
+    app = TestClient(reader.names["app"])
+    assert app.post("/ml/v1/models/pets:predict", json={"inputs": PHOTOS.tolist()}).is_success
+
+
+def troubleshooting(reader):
+    model = trainable()
+    reader.names.update(keras_model=model, new_weights=model.get_weights())
+    reader.names.update(y=CLASSES, x_test=ROWS, y_test=CLASSES)
+    yield
+
+
+def other_page(reader):
+    yield
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(example.runs for example in examples(page))],
+    ids=lambda page: page.stem,
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(made_by("tests.manual.files"), tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    setting = contextlib.contextmanager(globals().get(page.stem.lower(), other_page))
+    with Reader() as reader:
+        reader.names["x"] = ROWS
+        with setting(reader):
+            for example in examples(page):
+                if example.runs:
+                    print(f"{page.name}:{example.line}\n{example.text}")  # shown on failure
+                    reader.follow(example)
