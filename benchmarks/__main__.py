@@ -10,7 +10,18 @@ import sys
 from benchmarks import page
 from benchmarks.common import FOLDER
 
-NAMES = ["machine", "serving", "rpc", "overload", "parse", "predict", "startup", "live", "memory"]
+NAMES = [
+    "machine",
+    "serving",
+    "rpc",
+    "overload",
+    "parse",
+    "predict",
+    "int8",
+    "startup",
+    "live",
+    "memory",
+]
 START = (
     "from hornbill import telemetry; telemetry.switch_off(); import benchmarks.{} as b; b.main()"
 )

@@ -15,6 +15,7 @@ IMAGE_RESIZES = (
     *("bilinear", "bicubic", "area", "lanczos3", "lanczos5"),
     *("nearest", "lanczos", "pillow-bilinear", "pillow-bicubic"),
 )
+MIN_AGREEMENT = 0.95
 
 
 def _option(
@@ -76,6 +77,20 @@ def _count(name: str, value: object) -> int:
     if type(value) is not int or value < 1:
         raise OptionError(f"{name} must be a whole number from 1 up; got {value!r}.")
     return value
+
+
+def _share(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0.5 < value <= 1:
+        raise OptionError(f"{name} must be above 0.5 and at most 1, as in 0.9; got {value!r:.80}.")
+    return float(value)
+
+
+def _samples(name: str, value: object) -> object:
+    if not isinstance(value, str | os.PathLike):
+        return value
+    if not (path := _path(name, value)).exists():
+        raise OptionError(f"{name} must be a file or a folder; there is none at {path}.")
+    return path
 
 
 def _switch(name: str, value: object) -> bool:
@@ -155,6 +170,18 @@ class Options:
         check=_one_of("auto", *ENGINES),
         bundled=False,
     )
+    precision: str = _option(
+        "float",
+        "float, or int8: quicker and less exact, calibrated and measured on samples",
+        check=_one_of("float", "int8"),
+        bundled=False,
+    )
+    samples: object = _option(
+        None, "for int8: pictures or .npy and .npz files of real input", str, _samples, False
+    )
+    min_agreement: float | None = _option(
+        None, f"for int8: the least agreement with float ({MIN_AGREEMENT})", float, _share, False
+    )
     device: str = _option("cpu", "cpu, or gpu:N for that GPU alone", check=_device)
     gpu_memory_mb: int | None = _option(
         None, "the most GPU memory to take (it grows on demand)", int, _count, bundled=False
@@ -177,6 +204,25 @@ class Options:
                 object.__setattr__(self, option.name, check(option.name, value))
         if self.gpu_memory_mb and self.device == "cpu":
             raise OptionError('gpu_memory_mb caps a GPU, but device is cpu. Add device="gpu".')
+        self._check_precision()
+
+    def _check_precision(self) -> None:
+        if self.precision != "int8":
+            if self.samples is not None or self.min_agreement:
+                raise OptionError(
+                    "samples and min_agreement are for int8, but precision is float. "
+                    'Add precision="int8" (--precision int8), or leave them out.'
+                )
+        elif self.samples is None:
+            raise OptionError(
+                "int8 is calibrated and measured on real input, and got none. "
+                "Add samples (--samples): a folder of pictures, or .npy or .npz files."
+            )
+        elif self.device != "cpu" or self.engine in ("tensorflow", "litert"):
+            raise OptionError(
+                "int8 runs on the CPU, on onnxruntime or openvino; got "
+                f"device={self.device!r} and engine={self.engine!r}. Leave those two out."
+            )
 
     def bundled(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.metadata["bundled"]}

@@ -57,6 +57,8 @@ def _facts(model: "Model") -> Facts:
                 "inputs": _tensors(signature.inputs),
                 "outputs": _tensors(signature.outputs),
                 "engine": report.plans[name].engine,
+                "precision": report.plans[name].precision,
+                "agreements": [dataclasses.asdict(a) for a in report.plans[name].single.agreements],
                 "notes": report.plans[name].notes,
                 "trials": [dataclasses.asdict(trial) for trial in report.plans[name].trials],
             }
@@ -101,15 +103,22 @@ def _signature_lines(signature: Facts) -> list[str]:
     trials = [
         [
             ", ".join(filter(None, [trial["engine"], trial["variant"]])),
-            "-" if trial["error"] is None else f"{trial['error']:.2g}",
+            _closeness(trial),
             _duration(trial["seconds"]),
             _duration(trial["batch_seconds"]),
             "out: " + " ".join(trial["out"].split()) if trial["out"] else "",
         ]
         for trial in signature["trials"]
     ]
-    heading = ["engine", "error", "one row", "per row in a batch", ""]
+    closeness = "agreement" if signature["agreements"] else "error"
+    heading = ["engine", closeness, "one row", "per row in a batch", ""]
     return [*_columns(tensors), *signature["notes"], "", *_columns([heading, *trials])]
+
+
+def _closeness(trial: Facts) -> str:
+    if trial["agreements"]:
+        return f"{min(item['share'] for item in trial['agreements']):.1%}"
+    return "-" if trial["error"] is None else f"{trial['error']:.2g}"
 
 
 def _duration(seconds: float | None) -> str:

@@ -15,7 +15,7 @@ _CPU = ["CPUExecutionProvider"]
 def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
     ort, options = _configure(threads)
     if variant == STATIC:
-        for node in _as_it_is(graph, 1).get_inputs():
+        for node in as_it_is(graph, 1).get_inputs():
             options.add_free_dimension_override_by_name(node.shape[0], 1)
     options.optimized_model_filepath = str(folder / "model.onnx")
     for key, setting in {
@@ -27,13 +27,22 @@ def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
     ort.InferenceSession(str(graph), options, _CPU, enable_fallback=False)
 
 
+def simplify(graph: Path, target: Path) -> None:
+    """Write `graph` with its constants folded, in standard operations that any engine reads."""
+    ort, options = _configure(1)
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(target)
+    ort.InferenceSession(str(graph), options, _CPU, enable_fallback=False)
+
+
 def start(folder: Path, signature: Signature, threads: int) -> Engine:
     # A forked child always builds its own session: an inherited one may have lost its threads, or
     # hold the lock of its memory arena.
     return native.start(_Session, folder, signature, threads)
 
 
-def _as_it_is(graph: Path, threads: int) -> Any:
+def as_it_is(graph: Path, threads: int) -> Any:
+    """A session that optimises nothing."""
     ort, options = _configure(threads)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(str(graph), options, _CPU, enable_fallback=False)
@@ -52,7 +61,7 @@ def _configure(threads: int) -> tuple[Any, Any]:
 
 class _Session:
     def __init__(self, folder: Path, signature: Signature, threads: int) -> None:
-        session = _as_it_is(folder / "model.onnx", threads)
+        session = as_it_is(folder / "model.onnx", threads)
         self._run = session._sess.run  # the public wrapper checks again what is already judged
         self._inputs = [(node.name, node.name.removeprefix(INPUT)) for node in session.get_inputs()]
         self._outputs = list(signature.outputs)

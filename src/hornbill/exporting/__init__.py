@@ -39,6 +39,7 @@ def export(
     """
     aliases = [signature_names] if isinstance(signature_names, str) else list(signature_names)
     _check(format, aliases, for_tensorflow)
+    _require_float(source, options)
     target = versions.destination(dest, may_be_file=format == "tflite")
     with ExitStack() as held:
         if isinstance(source, Model):
@@ -74,6 +75,15 @@ def _check(format: str, aliases: list[str], release: str | None) -> None:
         raise OptionError(
             "signature_names and for_tensorflow are for a SavedModel; got format tflite. "
             "Leave them out."
+        )
+
+
+def _require_float(source: object, options: dict[str, Any]) -> None:
+    plans = source.report.plans.values() if isinstance(source, Model) else ()
+    if "int8" in (options.get("precision"), *(plan.precision for plan in plans)):
+        raise OptionError(
+            "An export holds the float model; got precision int8, which is measured on the machine "
+            "that runs it. Export in float, and give precision and samples to load or serve."
         )
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 
 from hornbill.bundle import Bundle
@@ -11,6 +13,8 @@ from hornbill.errors import ModelError
 from hornbill.forks import PerProcess
 from hornbill.runtime import cache, first_load
 from hornbill.runtime.batcher import Batcher
+from hornbill.runtime.int8 import build
+from hornbill.runtime.int8.recipe import Int8Recipe
 from hornbill.runtime.machine import usable_cores
 from hornbill.runtime.plan import Report
 from hornbill.runtime.recipe import Recipe
@@ -30,7 +34,7 @@ class _FirstLoads:
         self._room = threading.Semaphore(min(usable_cores(), _MOST_FIRST_LOADS))
         self._outcomes: dict[str, Future[BaseException | None]] = {}
 
-    def fill(self, recipe: Recipe) -> None:
+    def fill(self, recipe: Recipe, make: Callable[[], None]) -> None:
         """Returns without an entry if the thread that was making it has been interrupted."""
         own: Future[BaseException | None] = Future()
         if (outcome := self._outcomes.setdefault(recipe.key, own)) is not own:
@@ -40,7 +44,7 @@ class _FirstLoads:
         failure = None
         try:
             with self._room:
-                first_load.fill(recipe)
+                make()
         except Exception as error:
             failure = error
             raise
@@ -57,7 +61,11 @@ def obtain(recipe: Recipe) -> cache.Entry:
     for _ in range(3):  # a small cache may lose a new entry to another load
         if entry := cache.find(recipe.key):
             return entry
-        _first_loads.get().fill(recipe)
+        if isinstance(recipe, Int8Recipe):
+            base = obtain(recipe.base)
+            _first_loads.get().fill(recipe, partial(build.fill, recipe, base.folder))
+        else:
+            _first_loads.get().fill(recipe, partial(first_load.fill, recipe))
     raise ModelError("The cache keeps losing this model. Raise HORNBILL_CACHE_MB.")
 
 

@@ -1,6 +1,7 @@
 """`load`, and the `Model` that it returns."""
 
 import asyncio
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -22,14 +23,17 @@ from hornbill.runtime.downloads import downloaded
 from hornbill.runtime.gradients import Gradients
 from hornbill.runtime.hooks import Hooks
 from hornbill.runtime.instance import Instance, obtain, restore
+from hornbill.runtime.int8.recipe import Int8Recipe
 from hornbill.runtime.machine import return_freed_memory
-from hornbill.runtime.plan import XLA, Report, make_report
+from hornbill.runtime.plan import XLA, Report, make_report, precision_note
 from hornbill.runtime.recipe import Recipe
 from hornbill.runtime.snapshots import snapshot
 from hornbill.runtime.wrapper import Wrapper
 from hornbill.runtime.wrappers import wrappers
 from hornbill.settings import Settings
 from hornbill.signature import Array, Arrays, Hooked, Signature
+
+_log = logging.getLogger("hornbill")
 
 
 class Snapshots(ABC):
@@ -75,6 +79,14 @@ def load(
 def _open(recipe: Recipe) -> "Model":
     Settings.of(recipe.options)  # a mistake in the labels is told before a first load
     entry = obtain(recipe)
+    if recipe.options.precision == "int8":
+        bundle = Bundle(entry.folder / "bundle")
+        name = _inner_name(bundle, recipe.options, Settings.of(recipe.options, bundle))
+        int8 = Int8Recipe(recipe, entry.folder, name)
+        model = _open(int8)
+        trial = model.report.plans[int8.signature].single
+        _log.info("Opened %r on %s. %s", recipe.name, trial.engine, precision_note(trial))
+        return model
     try:
         return Model(recipe, entry.folder)
     except HornbillError:
@@ -104,8 +116,7 @@ class Model:
         self.settings = settings = Settings.of(recipe.options, bundle)
         self._hooks = Hooks(settings.hooks) if settings.hooks else None
         own, wanted = bundle.manifest.signatures, recipe.options.signature
-        for_pictures = wanted == SIGNATURE and settings.image_scale
-        self._inner = _default_signature(own, None if for_pictures else wanted)
+        self._inner = _inner_name(bundle, recipe.options, settings)
         self._default = wanted or self._inner
         self._wrappers = wrappers(
             bundle, self._inner, settings, self._hooks, recipe.options.max_pixels
@@ -250,7 +261,11 @@ def _new_instance(recipe: Recipe, default: str | None, reference: Reference) -> 
     return Instance(entry, report, reference, recipe)
 
 
-def _default_signature(signatures: dict[str, Signature], wanted: str | None) -> str | None:
+def _inner_name(bundle: Bundle, options: Options, settings: Settings) -> str | None:
+    """The bundle's signature that runs by default, be it inside `image`."""
+    signatures, wanted = bundle.manifest.signatures, options.signature
+    if wanted == SIGNATURE and settings.image_scale:
+        wanted = None
     if wanted == SIGNATURE and wanted not in signatures:
         raise OptionError(NO_SCALE)
     if wanted and wanted not in signatures:

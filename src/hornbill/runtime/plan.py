@@ -9,10 +9,13 @@ from typing import Any
 from hornbill.bundle import Bundle, Facts
 from hornbill.engines import STATIC
 from hornbill.errors import ModelError
+from hornbill.runtime.int8.agreement import Agreement
 from hornbill.signature import Signature
 
 # The variants that run in the reference's worker.
 REFERENCE, XLA = "reference", "xla"
+# In the folder of an int8 trial: the first probe, with the answer that this engine gave.
+OWN_PROBE = "probe.npz"
 # A second variant of a model costs memory, so it must be this much quicker to be kept.
 _WORTH_A_COPY = 1.15
 # One run of an engine aims to take at most this long, which bounds its memory and its latency.
@@ -36,6 +39,10 @@ class Trial:
     """Why it may not be used."""
     caveat: str | None = None
     """What would have ruled it out, were it not the last resort."""
+    weight_bits: int | None = None
+    """For int8: 8, or 7 where this processor's kernels overflow with 8."""
+    agreements: tuple[Agreement, ...] = ()
+    """For int8: how close to float each output is."""
 
     @property
     def static(self) -> bool:
@@ -66,6 +73,10 @@ class Plan:
         return self.single.engine
 
     @property
+    def precision(self) -> str:
+        return "int8" if self.single.weight_bits else "float"
+
+    @property
     def rows_per_run(self) -> int:
         return max(1, min(_MOST_ROWS, int(_RUN_SECONDS / (self.batch.batch_seconds or 1e-3))))
 
@@ -92,33 +103,54 @@ def choose(trials: list[Trial], engine: str) -> tuple[Trial, Trial] | None:
     batch = min(siblings, key=lambda trial: trial.batch_seconds or 0)
     if (single.batch_seconds or 0) <= (batch.batch_seconds or 0) * _WORTH_A_COPY:
         batch = single
-    return single, batch
+    # In int8, two variants may round apart, and an answer must not depend on its batch.
+    return batch if single.weight_bits else single, batch
 
 
 def make_report(bundle: Bundle, entry: Path, engine: str, default: str | None) -> Report:
     """Plan every signature. A forced engine must take the default one; the rest may fall back."""
     manifest = bundle.manifest
     plans = {}
-    for name, items in json.loads((entry / "trials.json").read_bytes()).items():
-        trials = [Trial(**item) for item in items]
+    every = read_trials(entry)
+    has_int8 = any(trial.weight_bits for trials in every.values() for trial in trials)
+    for name, trials in every.items():
         chosen = choose(trials, engine)
         if not chosen and name == (default or next(iter(manifest.signatures))):
             reasons = (trial.out for trial in trials if trial.engine == engine)
-            why = next(reasons, "only litert runs .tflite files, and it runs nothing else")
+            absent = "only litert runs .tflite files, and it runs nothing else"
+            why = next(reasons, "it is out even in float" if has_int8 else absent)
             raise ModelError(
                 f"The engine {engine} cannot run signature {name!r}: {why}. "
                 'Use engine="auto" for the fastest one that can.'
             )
         single, batch = chosen or (trials[-1], trials[-1])
         notes = _notes(manifest.signatures[name], manifest.facts[name])
+        if has_int8:
+            notes.insert(0, precision_note(single))
         if single.caveat:
             notes.append(f"On the GPU, {single.caveat}.")
         plans[name] = Plan(single, batch, trials, notes, manifest.facts[name].stateful)
     return Report(manifest.format, manifest.written_by, manifest.signature_defs, plans)
 
 
+def precision_note(trial: Trial) -> str:
+    if not trial.weight_bits:
+        return "It runs in float: int8 is for the default signature."
+    figures = "; ".join(map(str, trial.agreements))
+    return f"It runs in int8, with {trial.weight_bits}-bit weights: {figures}."
+
+
+def read_trials(entry: Path) -> dict[str, list[Trial]]:
+    def trial(item: dict[str, Any]) -> Trial:
+        agreements = tuple(Agreement(**figures) for figures in item.pop("agreements"))
+        return Trial(**item, agreements=agreements)
+
+    data = json.loads((entry / "trials.json").read_bytes())
+    return {name: [trial(item) for item in items] for name, items in data.items()}
+
+
 def save_trials(entry: Path, trials: dict[str, list[Trial]]) -> None:
-    """Record each signature's trials. The reference's, which never fails, comes last."""
+    """Record each signature's trials. The reference's, which never fails, comes last in float."""
     data = {name: [asdict(trial) for trial in items] for name, items in trials.items()}
     (entry / "trials.json").write_text(json.dumps(data, indent=1))
 

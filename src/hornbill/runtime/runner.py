@@ -8,8 +8,10 @@ import numpy as np
 
 from hornbill.bundle import Bundle
 from hornbill.engines import FAST, Declined, Engine, Reference
+from hornbill.errors import InputError
+from hornbill.probe import load_probes
 from hornbill.rows import cut, fixed_rows, in_chunks
-from hornbill.runtime.plan import Plan, Trial
+from hornbill.runtime.plan import OWN_PROBE, Plan, Trial
 from hornbill.runtime.recipe import Recipe
 from hornbill.signature import Arrays, Signature
 
@@ -63,7 +65,9 @@ class Runner:
         else:
             reference.start()
         self._timed_size = 0
-        for probe in bundle.probes(signature.name, most=1):
+        own = entry / plan.single.folder(bundle.number(signature.name)) / OWN_PROBE
+        is_int8 = plan.precision == "int8"
+        for probe in load_probes(own) if is_int8 else bundle.probes(signature.name, most=1):
             self._timed_size = _size(probe.feed)
             if self._single:
                 probe.error(self._single.run(probe.feed))
@@ -121,6 +125,11 @@ class Runner:
         return self._on_either(feed, self._batch)
 
     def _on_reference(self, feed: Arrays) -> Arrays:
+        if self._plan.precision == "int8":  # a float answer would pass for an int8 one
+            raise InputError(
+                "In int8 this model takes only finite numbers, in its declared shapes, with every "
+                "index in range; this input is otherwise. Correct it, or load the model in float."
+            )
         answer = self._reference.run(self.signature.name, feed)
         return {name: answer[name] for name in self.signature.outputs}
 
