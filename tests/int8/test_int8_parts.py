@@ -6,6 +6,7 @@ import pytest
 import hornbill
 from hornbill import ModelError, OptionError
 from hornbill.runtime.int8.agreement import Yardstick
+from hornbill.runtime.int8.rounding import Activations, round_kernel
 from hornbill.runtime.int8.samples import Samples
 from hornbill.signature import Signature, TensorSpec
 
@@ -111,3 +112,22 @@ def test_samples_that_all_get_one_answer_prove_nothing(row):
     want = np.tile(row, (100, 1))
     with pytest.raises(ModelError, match="scaled as in training"):
         measure(want, want)
+
+
+@pytest.mark.parametrize(("bits", "steps"), [(8, 127), (7, 64)])
+def test_a_grouped_kernel_lands_on_its_grid_and_keeps_its_mean_answer(bits, steps):
+    kernel, means = np.random.default_rng(0).normal(size=(4, 3, 3, 3)), np.arange(6.0)
+    rounded, shift = round_kernel(kernel, bits, means)
+    grid = rounded / np.abs(rounded).max((1, 2, 3), keepdims=True) * steps
+    np.testing.assert_allclose(grid, grid.round(), atol=1e-4)
+    seen = np.array([means[:3], means[:3], means[3:], means[3:]])
+    before, after = ((item.sum((2, 3)) * seen).sum(1) for item in (kernel, rounded))
+    np.testing.assert_allclose(after + shift, before, atol=1e-4)
+
+
+def test_a_range_is_whole_unless_clipping_loses_less_than_rounding():
+    pixels, tailed = Activations(), Activations()
+    pixels.add(np.arange(256, dtype="f4"), convolved=False)
+    tailed.add(np.random.default_rng(0).laplace(size=10**6).astype("f4"), convolved=False)
+    assert pixels.span() == (0, 255)
+    assert 8 < tailed.span()[1] < 11
