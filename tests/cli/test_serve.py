@@ -19,7 +19,7 @@ from hornbill import demo
 from hornbill.cli import _parse, main
 from hornbill.cli.serve import choices
 from hornbill.protocol import messages
-from hornbill.server.engines import bound_batches
+from hornbill.runtime.internals import bound_batches
 from tests.server.running import free_port, hornbill, launch, serve
 from tests.support import assert_close, wait_until
 
@@ -183,11 +183,11 @@ def test_the_thread_and_tag_flags_become_options_of_load():
 
 
 def test_max_batch_size_bounds_what_is_merged():
-    with library.load(demo.MODEL) as model:
+    with library.load(demo.MODEL, image_scale="0..255") as model:
         bound_batches(model, 3)
         runner, sizes = model._instance().runner(model.signature().name), []
-        run = runner.run_if_tiny
-        runner.run_if_tiny = lambda feed, rows: sizes.append(rows) or run(feed, rows)
+        run = runner.attempt
+        runner.attempt = lambda feed, rows: sizes.append(rows) or run(feed, rows)
 
         async def ask_together():
             await asyncio.gather(*(model.apredict(np.array([demo.sample()[0]])) for _ in range(8)))

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 import hornbill
 from hornbill.bundle import Bundle
-from hornbill.runtime.race import race
+from hornbill.runtime.race import Contest
 from tests.support import ENGINES
 
 NAME = "serving_default"
@@ -57,7 +57,8 @@ def trials_with(fault, source, folder):
     converted = onnx.load(bundle.graph_path(NAME))
     fault(converted.graph)
     onnx.save(converted, bundle.graph_path(NAME))
-    return [trial for engine in ENGINES[:2] for trial in race(bundle, folder, NAME, engine, 1)]
+    with Contest(ENGINES[:2], folder, 1) as contest:
+        return contest.race(bundle, NAME)
 
 
 def test_the_untouched_graph_passes(zoo, tmp_path):

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from hornbill.bundle import Bundle, fingerprint
-from hornbill.errors import ModelError
+from hornbill.errors import ModelError, OptionError
 from hornbill.options import Options
-from hornbill.runtime import Model, cache, load
+from hornbill.runtime import Model, cache, internals, load
 from hornbill.runtime.instance import obtain
 
 # Whoever passes a model on holds only this much of it at a time.
@@ -70,7 +70,7 @@ class Parcel:
 
 def split(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Options of `load` for the driver, which needs no GPU, and those for the nodes alone."""
-    Options(**options)
+    _check_precision(Options(**options))
     here = dict(options)
     return here, {name: here.pop(name) for name in ("device", "gpu_memory_mb") if name in here}
 
@@ -81,7 +81,8 @@ def is_stateful(model: Model) -> bool:
 
 def pack(model: Model, store: Callable[[bytes], Any], for_nodes: dict[str, Any]) -> Parcel:
     """`store` keeps a piece, and returns its ticket. `for_nodes` comes from `split`."""
-    recipe = model._recipe
+    recipe = internals.recipe_of(model)
+    _check_precision(recipe.options)
     options = {name: getattr(recipe.options, name) for name in _STILL_TO_APPLY} | for_nodes
     options |= asdict(model.settings)
     if Options(device=options["device"]).device != "cpu":
@@ -103,6 +104,14 @@ def pack(model: Model, store: Callable[[bytes], Any], for_nodes: dict[str, Any])
                 tickets[name] = list(map(store, iter(partial(stream.read, _PIECE_BYTES), b"")))
         source = f"model/{bundle.tflite.name}" if bundle.is_lite else "model"
     return Parcel(digest.hexdigest()[:32], tickets, source, options, is_stateful(model))
+
+
+def _check_precision(options: Options) -> None:
+    if options.precision != "float32":
+        raise OptionError(
+            f"Ray's nodes run a model in float32; got {options.precision}, which is measured on "
+            "the machine that runs it. Leave precision and samples out."
+        )
 
 
 def _as_export(bundle: Bundle, scratch: Bundle) -> dict[str, Path]:

@@ -11,7 +11,7 @@ from hornbill.bundle import Bundle
 from hornbill.errors import ModelError, OptionError
 from hornbill.exporting import lite, names, saved_model, versions
 from hornbill.options import Options
-from hornbill.runtime import Model, load
+from hornbill.runtime import Model, internals, load
 from hornbill.runtime.instance import obtain
 from hornbill.settings import Settings
 
@@ -47,10 +47,12 @@ def export(
         else:
             model = held.enter_context(load(source, **options))
             settings = model.settings
-        entry = obtain(model._recipe)
+        entry = obtain(internals.recipe_of(model))
         held.callback(entry.release)
         bundle = Bundle(entry.folder / "bundle")
-        layout = names.lay_out(bundle, model._inner, dict(rename or {}), aliases, settings)
+        layout = names.lay_out(
+            bundle, internals.default_of(model), dict(rename or {}), aliases, settings
+        )
         if bundle.is_lite and (format != "tflite" or rename):
             raise ModelError(
                 'A .tflite file can be exported only as it is, with format="tflite". '

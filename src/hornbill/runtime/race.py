@@ -33,12 +33,6 @@ _AMPLE_CALLS, _AMPLE_SECONDS = 100, 0.04
 _PACKED_GROWTH = 2
 
 
-def race(bundle: Bundle, entry: Path, name: str, engine: str, threads: int) -> list[Trial]:
-    """`Contest.race`, for one engine and one signature."""
-    with Contest([engine], entry, threads) as contest:
-        return contest.race(bundle, name)
-
-
 class Contest:
     """Fast engines, which are verified side by side and timed one at a time.
 
@@ -111,48 +105,28 @@ class Entrant:
         if engine in ("onnxruntime", "openvino"):
             importlib.import_module(engine)  # a worker begins by switching telemetry off
 
-    def verify(self, trial: Trial, bundle: Path, name: str) -> Trial:
-        self._track = Track(bundle, self._entry, name, self._threads)
-        return self._track.verify(trial)
-
-    def time(self, trial: Trial) -> Trial:
-        return self._track.time(trial)
-
-
-class Track:
-    """Trials of one signature, in this process."""
-
-    def __init__(self, bundle: Path, entry: Path, name: str, threads: int) -> None:
-        self._bundle, self._entry, self._threads = Bundle(bundle), entry, threads
-        self._signature = self._bundle.manifest.signatures[name]
-        self._probes = self._bundle.probes(name)
-
-    def attempt(self, trial: Trial) -> Trial:
-        trial = self.verify(trial)
-        return trial if trial.out else self.time(trial)
-
-    def verify(self, trial: Trial) -> Trial:
-        signature, library = self._signature, FAST[trial.engine]
-        folder = self._entry / trial.folder(self._bundle.number(signature.name))
+    def verify(self, trial: Trial, source: Path, name: str) -> Trial:
+        bundle, library = Bundle(source), FAST[trial.engine]
+        signature, probes = bundle.manifest.signatures[name], bundle.probes(name)
+        folder = self._entry / trial.folder(bundle.number(name))
         folder.mkdir(parents=True)
-        graph = self._bundle.graph_path(signature.name)
-        library.prepare(graph, folder, trial.variant, self._threads)
+        library.prepare(bundle.graph_path(name), folder, trial.variant, self._threads)
         # Started from the same files as in the caller, so that what is verified is what runs.
         run: Run = library.start(folder, signature, self._threads).run
         if step := 1 if trial.static else fixed_rows(signature):
             run = partial(in_chunks, run, step=step, exact=True)
         try:
-            error = max(probe.error(run(probe.feed)) for probe in self._probes)
+            error = max(probe.error(run(probe.feed)) for probe in probes)
         except Mismatch as mismatch:
             return replace(trial, out=f"its answers differ from the reference's: {mismatch}")
         except Declined as reason:
             return replace(trial, out=f"it failed on a probe: {str(reason)[:300]}")
-        self._run = run
+        self._verified = run, signature, probes[0]
         return replace(trial, error=error)
 
     def time(self, trial: Trial) -> Trial:
         """For the trial that has just passed `verify`."""
-        return timed(trial, self._run, self._signature, self._probes[0])
+        return timed(trial, *self._verified)
 
 
 def timed(trial: Trial, run: Run, signature: Signature, probe: Probe) -> Trial:

@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from hornbill.runtime import Model
-from hornbill.server import engines
+from hornbill.runtime import Model, internals
 from hornbill.server.catalog import Catalog
 from hornbill.server.front import Front, run_until_stopped
 from hornbill.server.listener import Endpoints, Port
@@ -31,7 +30,7 @@ class Solo:
         for listing in catalog.listings.values():
             for servable in listing.servables.values():
                 if self._max_batch_size and isinstance(servable.model, Model):
-                    engines.bound_batches(servable.model, self._max_batch_size)
+                    internals.bound_batches(servable.model, self._max_batch_size)
         self._service.catalog = catalog
 
     def metrics(self) -> Metrics:

@@ -5,8 +5,7 @@ import threading
 from collections.abc import Callable
 
 from hornbill.errors import HornbillError
-from hornbill.runtime import Model
-from hornbill.server import engines
+from hornbill.runtime import Model, internals
 from hornbill.server.catalog import Servable
 from hornbill.server.lifecycle.board import Board
 from hornbill.server.status import STATE_LOST
@@ -41,7 +40,7 @@ class Guard:
         for servable in self._board.listing(self._name).servables.values():
             try:
                 if isinstance(servable.model, Model):
-                    engines.check(servable.model)
+                    internals.check(servable.model)
             except HornbillError as error:
                 self._suspend(servable, error)
 

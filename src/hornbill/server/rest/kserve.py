@@ -1,6 +1,5 @@
 """The routes of the Open Inference Protocol (KServe V2), with Triton's binary tensors."""
 
-
 from hornbill.protocol import v2, v2_json
 from hornbill.server import calls, pictures
 from hornbill.server.offload import offload

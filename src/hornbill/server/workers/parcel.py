@@ -7,8 +7,7 @@ import pickle
 import weakref
 
 from hornbill.errors import HornbillError
-from hornbill.runtime import Model
-from hornbill.server import engines
+from hornbill.runtime import Model, internals
 from hornbill.server.catalog import Catalog, Servable
 
 log = logging.getLogger("hornbill")
@@ -37,7 +36,7 @@ class Packer:
     def lighten(self) -> None:
         """Call it once the workers hold the models' cache entries themselves."""
         for servable in self._wrapped:
-            engines.stop(_model(servable))
+            internals.stop(_model(servable))
 
     def _wrap(self, servable: Servable) -> _Wrapped:
         if servable not in self._wrapped:
@@ -72,7 +71,7 @@ class Unpacker:
         try:
             _model(servable).start()
             if self._max_batch_size:
-                engines.bound_batches(_model(servable), self._max_batch_size)
+                internals.bound_batches(_model(servable), self._max_batch_size)
         except (HornbillError, OSError) as error:
             if strict:
                 raise

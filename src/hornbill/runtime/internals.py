@@ -1,12 +1,22 @@
-"""What the server asks of a model's engines that no other user of a `Model` needs."""
+"""What Hornbill's other packages may ask of a `Model`, and its users may not."""
 
-from hornbill.runtime import Model
+from hornbill.runtime.model import Model
+from hornbill.runtime.recipe import Recipe
+
+
+def recipe_of(model: Model) -> Recipe:
+    return model._recipe
+
+
+def default_of(model: Model) -> str | None:
+    """The bundle's signature that answers by default, under any picture steps and hooks."""
+    return model._inner
 
 
 def bound_batches(model: Model, rows: int) -> None:
     """Merge requests into batches of at most this many rows, in this process."""
     for name in model.signatures:
-        runner = model._instance().runner(name)
+        runner = model._instance().runner(model._unwrapped(name).name)
         runner.rows_per_merge = min(runner.rows_per_merge, rows)
 
 
