@@ -50,10 +50,10 @@ format: $(READY)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 
-# Needs wrk and h2load: apt-get install wrk nghttp2-client
 soak: $(READY)
 	$(BIN)/python -m soak $(ARGS)
 
+# Needs wrk and h2load: apt-get install wrk nghttp2-client
 bench: $(READY)
 	$(BIN)/uv pip install --quiet --python .venv --constraints requirements-dev.txt --group bench
 	$(BIN)/python -m benchmarks $(ARGS)

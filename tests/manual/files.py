@@ -39,9 +39,9 @@ def table(folder):
 
 def pictures(folder):
     """Cats are reddish and dogs are bluish, which the network has learned."""
-    classes = np.arange(32) % 2
-    pixels = random.integers(0, 128, (32, 8, 8, 3), np.uint8)
-    pixels[np.arange(32), :, :, 2 * classes] += 127
+    classes = np.arange(128) % 2  # int8 needs a hundred samples
+    pixels = random.integers(0, 128, (128, 8, 8, 3), np.uint8)
+    pixels[np.arange(128), :, :, 2 * classes] += 127
     for number, picture in enumerate(pixels):
         path = folder / "photos" / ["cat", "dog"][classes[number]] / f"{number}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +57,7 @@ def pictures(folder):
         model.train_on_batch(pixels / 255, classes)
     model.save(folder / "pets.keras")
     copy(folder / "pets.keras", "pets.h5", "vgg16.h5", "models/pets/1/pets.keras")
-    copy(folder / "pets.keras", "saved_model_folder/pets.keras")
+    copy(folder / "pets.keras", "resnet18.keras", "saved_model_folder/pets.keras")
 
 
 def stream(folder):

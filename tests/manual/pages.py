@@ -16,7 +16,7 @@ NOT_RUN = {
     r"pip install |python3 -m venv |~/serving/": "installs; `make test-install` does the same",
     r"make ": "runs the tests themselves, the soak or the benchmarks",
     r"\.venv/bin/uv |.* scripts/train_demo.py": "rewrites the demo model",
-    r".*resnet18": "downloads weights; tests/server/test_real_network.py does the same",
+    r".*(resnet18.py|resnet/|resnet18:)": "downloads; tests/server/test_real_network.py does too",
     r"(?s:.*)(--ray|import serve|hornbill\.cluster)": "starts Ray, which tests/cluster confines",
 }
 
