@@ -141,9 +141,9 @@ def test_hooks_may_import_a_package_beside_them_late(words, tmp_path):
 
 def test_hooks_run_off_the_loop_and_the_rows_between_them_are_batched(words, monkeypatch):
     model = words("def preprocess(row): return row()")
-    together, batches, run = threading.Barrier(4), [], Runner.run
-    monkeypatch.setattr(Runner, "run_if_tiny", lambda *_: None)
-    monkeypatch.setattr(Runner, "run", lambda *call: batches.append(call[2]) or run(*call))
+    together, batches, run = threading.Barrier(4), [], Runner.attempt
+    monkeypatch.setattr(Runner, "is_tiny", lambda *_: False)
+    monkeypatch.setattr(Runner, "attempt", lambda *call: batches.append(call[2]) or run(*call))
 
     def row():
         together.wait(60)

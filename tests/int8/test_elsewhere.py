@@ -1,0 +1,13 @@
+"""What cannot run int8 says so, and never answers in float instead."""
+
+import pytest
+
+from hornbill import OptionError, demo
+from hornbill.checks.checkup import Checkup
+from hornbill.cluster import parcel
+
+
+@pytest.mark.parametrize("use", [parcel.split, lambda options: Checkup(demo.MODEL, options)])
+def test_ray_and_check_refuse(use, tmp_path):
+    with pytest.raises(OptionError, match="int8"):
+        use({"precision": "int8", "samples": tmp_path})
