@@ -77,7 +77,7 @@ def running(arguments, ask):
             try:
                 with on_the_client_core():
                     while not (reply := _try(server, ask)):
-                        if process.poll() is not None or time.perf_counter() > began + 300:
+                        if process.poll() is not None or time.perf_counter() > began + 120:
                             log.seek(0)
                             sys.exit(f"{command} gave no answer:\n{log.read().decode()[-3000:]}")
                         time.sleep(0.005)
@@ -131,4 +131,6 @@ def _try(server, ask):
         reply = server.post(ask)
     except httpx.TransportError:
         return None
+    if reply.status_code == 500:
+        sys.exit(f"The server failed: {reply.text}")
     return reply if reply.is_success else None

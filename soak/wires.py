@@ -1,6 +1,7 @@
 """The four ways to ask for a prediction. Each holds one connection, and never retries."""
 
 import json
+import re
 import socket
 from contextlib import suppress
 
@@ -91,7 +92,7 @@ class _Grpc:
         except grpc.RpcError as error:
             code, details = error.code().name, error.details()
         # The server's own UNAVAILABLE is a failure; only the library's is a broken connection.
-        if code == "UNAVAILABLE" and any(w in details.lower() for w in ("socket", "connection")):
+        if code == "UNAVAILABLE" and re.search("(?i)socket|connection|stream removed", details):
             raise Cut(details)
         kinds = {"DEADLINE_EXCEEDED": Hung, "INVALID_ARGUMENT": Refused}
         raise kinds.get(code, RuntimeError)(code, details)

@@ -40,7 +40,7 @@ def on_tensorflow(path, traced=True):
         return tf.image.resize(image, shape[1:3]) / 127.5 - 1
 
     pixels = pixels.get_concrete_function(tf.TensorSpec([], tf.string)) if len(shape) == 4 else None
-    decode = (lambda body: pixels(tf.constant(body)).numpy()) if pixels else decoder(dtype)
+    decode = (lambda body: pixels(tf.constant(bytes(body))).numpy()) if pixels else decoder(dtype)
     if not traced:
         return decode, lambda rows: model.predict(np.array(rows), verbose=0)
     function = tf.function(partial(model, training=False))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hornbill.errors import InputError
 from hornbill.protocol.limits import Limits
-from hornbill.protocol.predict import decode_request, encode_reply, encode_request
+from hornbill.protocol.predict import decode_request, decode_table, encode_reply, encode_request
 from hornbill.signature import Signature, TensorSpec
 
 NUMBERS = TensorSpec(np.dtype("f4"), (None,))
@@ -29,6 +29,24 @@ def feed(document, signature):
 )
 def test_rows_and_columns_mean_the_same(document):
     np.testing.assert_equal(feed(document, TWO), {"x": [1, 2], "word": [b"a", b"b"]})
+
+
+ITEMS = st.integers() | st.floats() | st.sampled_from([None, True, "1", "", {}, [1], {"a": 1}])
+ROWS = st.lists(st.integers(-200, 200) | st.floats(-9, 9), min_size=2, max_size=2)
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(
+    st.lists(ROWS | ROWS | st.lists(ITEMS, max_size=3) | ITEMS, max_size=3) | ITEMS,
+    st.sampled_from(["f4", "f8", "i1", "i8", "u8"]),
+)
+def test_a_table_is_read_as_any_request_is_or_not_at_all(rows, dtype):
+    signature = Signature("s", {"x": TensorSpec(np.dtype(dtype), (None, 2))}, {}, True, True)
+    assert decode_table(b'{"instances": [[1, 2]]}', signature, Limits()).tolist() == [[1, 2]]
+    table = decode_table(json.dumps({"instances": rows}).encode(), signature, Limits())
+    if table is not None:
+        judged, _ = signature.judge(feed({"instances": rows}, signature))
+        np.testing.assert_array_equal(table, judged["x"], strict=True)
 
 
 def test_a_b64_object_is_a_value_not_a_row_of_names():

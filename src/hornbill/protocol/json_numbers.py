@@ -17,13 +17,15 @@ from hornbill.values import EXACT_IN_FLOAT, MAX_RANK, Array
 
 PIECE_BYTES = 96 * 1024
 """How much text one call into C gets. It stays in the cache, and other threads soon get a turn."""
+PACKABLE = "fdbBhHiIlLqQ"
+"""The types that `struct` and NumPy spell alike."""
 
 _NOT_OUTLINE = b"0123456789+-.eE \t\r\n"
 
 
 def packed(values: Any, dtype: np.dtype[Any]) -> Any:
     """Parsed lists as an array of `dtype`, if they are one as they stand; or else as they came."""
-    if type(values) is not list or dtype.char not in "fdbBhHiIlLqQ":
+    if type(values) is not list or dtype.char not in PACKABLE:
         return values
     flat, shape = values, [len(values)]
     while flat and type(flat[0]) is list and len(shape) < MAX_RANK:
@@ -35,7 +37,7 @@ def packed(values: Any, dtype: np.dtype[Any]) -> Any:
         else:
             return values
     try:  # unlike NumPy, struct takes no text or null, and no fraction or overflow for an integer
-        return np.ndarray(shape, dtype, struct.Struct(f"{len(flat)}{dtype.char}").pack(*flat))
+        return np.ndarray(shape, dtype, struct.pack(f"{len(flat)}{dtype.char}", *flat))
     except (struct.error, TypeError, OverflowError):
         return values
 

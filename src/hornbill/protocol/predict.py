@@ -4,17 +4,22 @@ A request has rows (`instances`, answered by `predictions`) or columns (`inputs`
 `outputs`). This module finds the values of each input; the signature judges them.
 """
 
+import functools
 import json
 import reprlib
+import struct
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
+import orjson
 
 from hornbill.errors import InputError
 from hornbill.protocol import hooked, json_bodies, json_numbers, json_tensors
 from hornbill.protocol.limits import Limits, check_rows
-from hornbill.signature import Arrays, Signature, takes_anything
+from hornbill.signature import Array, Arrays, Signature, takes_anything
 
 _FORMS = '{"instances": [row, ...]} or {"inputs": tensors}'
 _LISTS = (list, np.ndarray)
@@ -103,6 +108,32 @@ def decode_request(body: bytes, limits: Limits, plain: bool = False) -> Request:
     if name is not None and type(name) is not str:
         raise InputError(f'"signature_name" must be a string, but is {reprlib.repr(name)}.')
     return Request(name or None, in_rows, values)
+
+
+def decode_table(body: bytes, signature: Signature, limits: Limits) -> Array | None:
+    """The commonest request in a third of the time: a few flat `instances`, and no other key.
+
+    Anything else gives None, and is for `decode_request`.
+    """
+    if len(body) >= json_bodies.LARGE_BYTES or type(signature) is not Signature:
+        return None
+    try:
+        [spec] = signature.inputs.values()
+        _, width = spec.shape or ()
+        if not width or spec.dtype.char not in json_numbers.PACKABLE or limits.max_nesting < 3:
+            return None
+        [(key, rows)] = orjson.loads(body).items()
+        if key != "instances" or not 0 < len(rows) <= limits.max_rows:
+            return None
+        data = b"".join(starmap(_row_packer(width, spec.dtype.char), rows))
+    except (ValueError, TypeError, AttributeError, OverflowError, struct.error):
+        return None
+    return np.ndarray((len(rows), width), spec.dtype, data)
+
+
+@functools.lru_cache(256)
+def _row_packer(width: int, kind: str) -> Callable[..., bytes]:
+    return struct.Struct(f"{width}{kind}").pack
 
 
 def encode_request(feed: Arrays, signature_name: str | None = None) -> bytes:

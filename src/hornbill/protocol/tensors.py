@@ -114,21 +114,29 @@ def _values(name: str, tensor: Any, dtype: np.dtype[Any], field: str, size: int)
 
 def encode(array: Array, tensor: Any, as_content: bool = False) -> None:
     """Fill an empty `tensor`. Strings are bytes objects, and never go in `tensor_content`."""
-    number = _NUMBERS[array.dtype]
-    field = _TYPES[number][1]
-    tensor.MergeFromString(_head(number, array.shape))
-    if as_content and not array.dtype.hasobject:
-        tensor.tensor_content = array.tobytes()
-    elif field in _PACKED:
-        packed = messages.PackedFloats(**{field: array.tobytes()})
-        tensor.MergeFromString(packed.SerializeToString())
+    head, field = _head(array.dtype, array.shape, as_content)
+    if field is None:
+        tensor.MergeFromString(head + array.tobytes())
     else:
+        tensor.MergeFromString(head)
         plain = array.view(np.uint16) if field == "half_val" else array
         getattr(tensor, field).extend(plain.ravel().tolist())
 
 
 @functools.lru_cache(256)
-def _head(number: int, shape: tuple[int, ...]) -> bytes:
-    """A type and a shape, serialised. Merging them in is much quicker than setting each size."""
-    dims = {"dim": [{"size": size} for size in shape]}
-    return bytes(messages.TensorProto(dtype=number, tensor_shape=dims).SerializeToString())
+def _head(
+    dtype: np.dtype[Any], shape: tuple[int, ...], as_content: bool
+) -> tuple[bytes, str | None]:
+    """A tensor up to its values, and their field; or None where an array's own bytes may follow."""
+    number, dims = _NUMBERS[dtype], {"dim": [{"size": size} for size in shape]}
+    head = bytes(messages.TensorProto(dtype=number, tensor_shape=dims).SerializeToString())
+    field = "tensor_content" if as_content and not dtype.hasobject else _TYPES[number][1]
+    if field != "tensor_content" and field not in _PACKED:
+        return head, field
+    # A field of bytes opens with two varints: its number and wire type, and then its length.
+    key = messages.TensorProto.DESCRIPTOR.fields_by_name[field].number << 3 | 2
+    return head + _varint(key) + _varint(math.prod(shape) * dtype.itemsize), None
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + _varint(number >> 7)

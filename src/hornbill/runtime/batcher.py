@@ -20,6 +20,9 @@ from hornbill.worker import WorkerLost
 _Request = tuple[Arrays, int, asyncio.Future[Arrays]]
 """A feed, its rows, and where its answer goes."""
 
+# Looking for company costs two turns of the loop. After finding none, so many tiny requests don't.
+_SOLOS = 7
+
 
 class Batcher:
     """Serves one signature on one event loop.
@@ -34,21 +37,24 @@ class Batcher:
         self._waiting: OrderedDict[object, deque[_Request]] = OrderedDict()  # by shape
         self._suspects: deque[list[_Request]] = deque()  # the parts of batches that failed
         self._active = False  # a turn is scheduled, or a batch is on its thread
-        shapes = [spec.shape for spec in runner.signature.inputs.values()]
-        self._alike = all(shape and None not in shape[1:] for shape in shapes)
+        self._solos = 0  # how many more tiny requests may run at once
 
     def submit(self, feed: Arrays, rows: int | None) -> asyncio.Future[Arrays]:
         """The future answer to what `Signature.judge` returned. Cancelling it drops the work."""
-        runner = self._runner
-        if not rows or not (runner.signature.rowwise or runner.is_tiny(feed, rows)):
-            return self._alone(feed, rows)
-        if rows > runner.rows_per_merge:
+        runner, rowwise = self._runner, self._runner.signature.rowwise
+        if rows and rows > runner.rows_per_merge:
             return self._loop.create_task(self._in_slices(feed, rows))
+        if not rows or not (rowwise or runner.is_tiny(feed, rows)):
+            return self._alone(feed, rows)
         future = self._loop.create_future()
-        if not runner.signature.rowwise:
-            self._start([(feed, rows, future)])
+        if not rowwise or (self._solos and not self._active and runner.is_tiny(feed, rows)):
+            self._solos -= rowwise
+            try:
+                future.set_result(runner.attempt(feed, rows))
+            except Exception as error:
+                self._mend([(feed, rows, future)], error)
             return future
-        shape = self._alike or tuple([feed[name].shape[1:] for name in runner.signature.inputs])
+        shape = runner.alike or tuple([feed[name].shape[1:] for name in runner.signature.inputs])
         if (waiting := self._waiting.get(shape)) is None:
             waiting = self._waiting[shape] = deque()
         waiting.append((feed, rows, future))
@@ -73,6 +79,7 @@ class Batcher:
 
     def _turn(self) -> None:
         batch = _wanted(self._suspects.popleft()) if self._suspects else self._take()
+        self._solos = _SOLOS if len(batch) == 1 else 0
         if not batch or self._start(batch):
             self._next()
 
@@ -102,7 +109,7 @@ class Batcher:
         try:
             if len(batch) > 1:
                 feed, rows = join([item[0] for item in batch]), sum([item[1] for item in batch])
-            if self._runner.signature.rowwise and not self._runner.is_tiny(feed, rows):
+            if not self._runner.is_tiny(feed, rows):
                 work = self._loop.run_in_executor(self._thread, self._runner.attempt, feed, rows)
                 work.add_done_callback(partial(self._finish, batch))
                 return False

@@ -57,6 +57,11 @@ class Runner:
         self.rows_per_merge = plan.rows_per_run
         self._step = self._fixed or (1 if plan.batch.static else plan.rows_per_run)
         self.rows_per_slice = self._step * -(-plan.rows_per_run // self._step)
+        shapes = [spec.shape for spec in signature.inputs.values()]
+        self.alike = signature.rowwise and all(s and None not in s[1:] for s in shapes)
+        """Whether all rows have one shape."""
+        self._first_seconds = plan.single.seconds or 0
+        self._further_seconds = plan.batch.batch_seconds or 0
         self._floats = [name for name, spec in signature.inputs.items() if spec.dtype.kind == "f"]
         self._single = self._batch = None
         if not plan.single.is_reference:
@@ -97,9 +102,9 @@ class Runner:
         if self._single is None:
             return False
         # Longer rows than were timed may cost their square (attention).
-        longer = max(1, _size(feed) * (self._fixed or 1) / (rows * self._timed_size))
-        first, further = self._plan.single.seconds or 0, self._plan.batch.batch_seconds or 0
-        return (first + further * (rows - 1)) * longer * longer <= _TINY_SECONDS
+        longer = 1 if self.alike else _size(feed) * (self._fixed or 1) / (rows * self._timed_size)
+        seconds = self._first_seconds + self._further_seconds * (rows - 1)
+        return (seconds * longer * longer if longer > 1 else seconds) <= _TINY_SECONDS
 
     def _on_fast(self, feed: Arrays, engine: Engine) -> Arrays:
         # Engines differ on NaN and infinity, and some turn them into plausible numbers. A sum of

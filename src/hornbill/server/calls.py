@@ -3,6 +3,7 @@
 `large` says that the request is worth decoding on a thread. The caller keeps metrics and logs.
 """
 
+import functools
 import math
 import reprlib
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from hornbill.protocol.limits import VALUE_BYTES, Allowance, Limits
 from hornbill.server import pictures
 from hornbill.server.catalog import Servable
 from hornbill.server.offload import offload
-from hornbill.server.service import Service
+from hornbill.server.service import Service, Settings
 from hornbill.server.status import Code, Refusal
 from hornbill.signature import Array, Arrays, Signature, takes_anything
 
@@ -49,9 +50,11 @@ async def predict(service: Service, request: Any, large: bool = False) -> Any:
     except InputError as error:
         raise Refusal(Code.FAILED_PRECONDITION, str(error)) from None
     inputs, allowance = request.inputs, Allowance(service.settings.limits)
-    sent = await offload(_read, inputs, signature, allowance, when=large)
+    reading = inputs, signature, allowance
+    sent = await offload(_read, *reading) if large else _read(*reading)
     large = allowance.taken > _LARGE_CLAIM_BYTES  # however few bytes made the claim
-    signature, feed = await offload(_feed, servable, signature, sent, inputs, when=large)
+    feeding = servable, signature, sent, inputs
+    signature, feed = await offload(_feed, *feeding) if large else _feed(*feeding)
     if wanted := request.output_filter:
         check_outputs(signature, wanted)
 
@@ -59,12 +62,8 @@ async def predict(service: Service, request: Any, large: bool = False) -> Any:
 
     if wanted:
         outputs = {name: outputs[name] for name in wanted}
-    response = messages.PredictResponse()
-    describe(response.model_spec, servable, signature.name)
-    await offload(
-        _fill, outputs, response.outputs, service.settings.tensor_content, when=is_large(outputs)
-    )
-    return response
+    parts = _spec(servable.name, servable.version, signature.name), outputs, service.settings
+    return await offload(_response, *parts) if is_large(outputs) else _response(*parts)
 
 
 async def classify(service: Service, request: Any, large: bool = False) -> Any:
@@ -181,9 +180,17 @@ def _definition(servable: Servable, signature: Signature) -> Any:
     return json_format.ParseDict(shown, messages.SignatureDef(), ignore_unknown_fields=True)
 
 
-def _fill(outputs: Arrays, fields: Any, as_content: bool) -> None:
+@functools.lru_cache(256)
+def _spec(name: str, version: int, signature_name: str) -> bytes:
+    spec = {"name": name, "version": {"value": version}, "signature_name": signature_name}
+    return bytes(messages.PredictResponse(model_spec=spec).SerializeToString())
+
+
+def _response(spec: bytes, outputs: Arrays, settings: Settings) -> Any:
+    response = messages.PredictResponse.FromString(spec)
     for name, array in outputs.items():
-        tensors.encode(array, fields[name], as_content)
+        tensors.encode(array, response.outputs[name], settings.tensor_content)
+    return response
 
 
 async def _single(service: Service, task: _Task, request: Any, response: Any, large: bool) -> Any:

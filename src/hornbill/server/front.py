@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import signal
 import socket
 import sys
@@ -16,6 +17,8 @@ from hornbill.server.workers.sharing import Acceptor, Share
 
 # How long a thread that parses a large body keeps the loop waiting, each time. Python's is 5 ms.
 _SWITCH_SECONDS = 0.001
+# At Python's 700, the collector would walk each batch's requests, none of which is garbage.
+_YOUNG_OBJECTS = 10_000
 
 
 class Front:
@@ -38,6 +41,7 @@ class Front:
         await self._open_grpc()
         if self._rest:
             await self._open_rest(self._rest)
+        gc.set_threshold(_YOUNG_OBJECTS)
 
     async def drain(self) -> None:
         """Report that the server is not ready, answer what is in flight, and close."""

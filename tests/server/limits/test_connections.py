@@ -50,6 +50,23 @@ def test_pipelined_requests_are_answered_in_order(client):
         assert [status for status, _ in replies(connection, 150)] == [200, 200, 400] * 50
 
 
+def test_a_repeated_head_is_no_reason_to_skip_anything(client):
+    other = whole(b"{".ljust(len(BODY)))  # the same head, and a bad body
+    hidden = whole(whole())  # a body that looks like a request
+    with connect(client) as connection:
+        for parts, statuses in [
+            ([whole()], [200]),
+            ([other], [400]),
+            ([whole() + HEALTH], [200, 200]),
+            ([hidden[: -len(whole())], whole()], [400]),
+            ([whole()[:-5], whole()[-5:]], [200]),
+        ]:
+            for part in parts:
+                connection.sendall(part)
+                assert client.get("/healthz").is_success
+            assert [status for status, _ in replies(connection, len(statuses))] == statuses
+
+
 def test_a_body_that_nobody_reads_is_passed_over(client):
     with connect(client) as connection:
         connection.sendall(b"POST /elsewhere HTTP/1.1\r\nContent-Length: 3000000\r\n\r\n")

@@ -110,7 +110,7 @@ class _Method:
         try:
             large = len(body) > _LARGE_BYTES
             with service.room.share(len(body)) if len(body) > SMALL_BYTES else _NO_ROOM:
-                request = await offload(self._parse, body, when=large)
+                request = await offload(self._parse, body) if large else self._parse(body)
                 name = _model_name(request)
                 if self._infer:
                     with service.lane(name), self._limit:
@@ -187,8 +187,9 @@ def _spec(message: Any) -> Any:
 
 
 def _model_name(request: Any) -> str:
-    spec = _spec(request)
-    return str(getattr(request, "model_name", None) or getattr(spec or request, "name", ""))
+    if (spec := _spec(request)) is not None:
+        return str(spec.name)
+    return str(getattr(request, "model_name", None) or getattr(request, "name", ""))
 
 
 def _version(response: Any) -> int | None:

@@ -3,6 +3,7 @@
 from collections import deque
 from functools import lru_cache
 from http import HTTPStatus
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import httptools
@@ -10,6 +11,7 @@ import httptools
 from hornbill.server.rest.exchange import Headers, Reply
 
 _MOST_HEAD_BYTES = 64 * 1024
+_MOST_KNOWN, _MOST_KNOWN_BYTES = 32, 1024
 _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 
 
@@ -30,11 +32,15 @@ class Incoming:
     path: str
     keep_alive: bool
 
-    def __init__(self) -> None:
-        self.url = b""
-        self.headers: dict[bytes, bytes] = {}
-        self.pieces: list[bytes] = []
-        self.complete = False
+    def __init__(self, headers: dict[bytes, bytes], pieces: list[bytes], complete: bool) -> None:
+        self.url, self.headers, self.pieces, self.complete = b"", headers, pieces, complete
+
+
+class _Known(NamedTuple):
+    method: str
+    path: str
+    headers: dict[bytes, bytes]
+    length: int
 
 
 class Parser:
@@ -42,13 +48,35 @@ class Parser:
 
     def __init__(self) -> None:
         self.waiting: deque[Incoming] = deque()
-        self.latest = Incoming()
-        self.latest.complete = True
+        self.latest = Incoming({}, [], True)
+        self._known: dict[bytes, _Known] = {}
         self._unparsed = 0
         self._restart()
 
     def feed(self, data: bytes) -> None:
         """Raises Malformed."""
+        head = None
+        if self.latest.complete and not self._unparsed:
+            head, _, body = data.partition(b"\r\n\r\n")
+            if (known := self._known.get(head)) and len(body) == known.length:
+                self.latest = request = Incoming(known.headers, [body], True)
+                request.method, request.path, request.keep_alive = known.method, known.path, True
+                self.waiting.append(request)
+                return
+        count = len(self.waiting)
+        self._parse(data)
+        if head and len(self.waiting) == count + 1 and self.latest.complete:
+            self._remember(head, len(body), self.latest)
+
+    def _remember(self, head: bytes, length: int, request: Incoming) -> None:
+        """A client repeats its heads to the byte, and one that llhttp has passed needs no more."""
+        stated = request.headers.get(b"content-length") == b"%d" % length
+        if stated and length and request.keep_alive and len(head) < _MOST_KNOWN_BYTES:
+            if len(self._known) == _MOST_KNOWN:
+                self._known.clear()
+            self._known[head] = _Known(request.method, request.path, request.headers, length)
+
+    def _parse(self, data: bytes) -> None:
         self._unparsed += len(data)
         while True:
             try:
@@ -64,7 +92,7 @@ class Parser:
             raise Malformed(431, "A request's headers may hold 64 KB; these hold more.")
 
     def on_message_begin(self) -> None:
-        self.latest = Incoming()
+        self.latest = Incoming({}, [], False)
 
     def on_url(self, url: bytes) -> None:
         self.latest.url += url

@@ -3,8 +3,8 @@
 There is no framework, since routing and request objects would cost as much as a small model.
 """
 
-import asyncio
 import functools
+from asyncio import AbstractEventLoop, get_running_loop
 from time import perf_counter
 
 from hornbill.protocol.limits import TooLargeError
@@ -37,7 +37,7 @@ class Pipeline:
         self._headers = _CORS if settings.cors else ()
 
         @functools.lru_cache(16)
-        def time_limit(loop: asyncio.AbstractEventLoop) -> TimeLimit:
+        def time_limit(loop: AbstractEventLoop) -> TimeLimit:
             return TimeLimit(loop, settings.rest_timeout_seconds, "--rest_api_timeout_in_ms")
 
         self._time_limit = time_limit
@@ -68,11 +68,11 @@ class Pipeline:
                     and len(body) <= SMALL_BYTES
                     and b"content-encoding" not in headers
                 ):
-                    reply = await self._infer(route, request, body)
+                    request.body = body
+                    with service.lane(target.name), self._time_limit(get_running_loop()):
+                        reply = await route.handler(request)
                 else:
-                    with service.room.share() as take:
-                        body = await bodies.read(request, body, take)
-                        reply = await self._infer(route, request, body)
+                    reply = await self._infer_when_read(route, request, body)
             code = Code.OK if reply.status == 200 else Code.UNAVAILABLE
         except Exception as error:
             code, reply = _refusal(error, route, request)
@@ -86,10 +86,11 @@ class Pipeline:
         reply.headers += self._headers
         return reply
 
-    async def _infer(self, route: Route, request: Request, body: bytes) -> Reply:
-        request.body = body
-        with self._service.lane(request.target.name), self._time_limit(asyncio.get_running_loop()):
-            return await route.handler(request)
+    async def _infer_when_read(self, route: Route, request: Request, body: Body) -> Reply:
+        with self._service.room.share() as take:
+            request.body = await bodies.read(request, body, take)
+            with self._service.lane(request.target.name), self._time_limit(get_running_loop()):
+                return await route.handler(request)
 
 
 def _refusal(error: Exception, route: Route, request: Request) -> tuple[Code, Reply]:

@@ -3,10 +3,11 @@
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
+from hornbill.errors import HornbillError
 from hornbill.protocol import examples_json, messages, uploads
 from hornbill.protocol.json_bodies import LARGE_BYTES
 from hornbill.protocol.predict import Request as Asked
-from hornbill.protocol.predict import decode_request, encode_reply, encode_values
+from hornbill.protocol.predict import decode_request, decode_table, encode_reply, encode_values
 from hornbill.server import calls, pictures
 from hornbill.server.catalog import Listing, Servable, Status
 from hornbill.server.offload import offload
@@ -19,18 +20,21 @@ _MANY_RESULTS = 1000  # a millisecond of writing
 
 async def predict(request: Request) -> Reply:
     """Run a signature on rows (`instances`), on whole tensors (`inputs`), or on uploaded files."""
-    body, large, kind = request.body, request.is_large, request.headers.get(b"content-type", b"")
+    body, kind = request.body, request.headers.get(b"content-type", b"")
     if not body.startswith(b"{") and uploads.is_upload(kind, body):
         servable, in_rows = request.find(), True
         signature = pictures.for_files(servable.model)
         limits, in_parts = request.service.settings.limits, b"multipart" in kind.lower()
         feed = await offload(uploads.files, kind, body, limits, when=in_parts)
     else:
-        servable, signature, feed, in_rows = await offload(_read, request, when=large)
+        read = _read_table(request) or await offload(_read, request, when=request.is_large)
+        servable, signature, feed, in_rows = read
     answer = await request.service.run(servable, signature, feed)
     if isinstance(answer, list):
         return Reply(await offload(encode_values, answer, in_rows))
-    return Reply(await offload(encode_reply, answer, in_rows, when=calls.is_large(answer)))
+    if calls.is_large(answer):
+        return Reply(await offload(encode_reply, answer, in_rows))
+    return Reply(encode_reply(answer, in_rows))
 
 
 async def classify(request: Request) -> Reply:
@@ -69,6 +73,16 @@ async def models(request: Request) -> Reply:
     """Every model, with its versions and labels."""
     listings = request.service.catalog.listings
     return json_reply({"models": [_listed(name, listings[name]) for name in sorted(listings)]})
+
+
+def _read_table(request: Request) -> tuple[Servable, Signature, Any, bool] | None:
+    try:
+        servable = request.find()
+        signature = servable.model.signature()
+    except HornbillError:  # which is told in its turn
+        return None
+    table = decode_table(request.body, signature, request.service.settings.limits)
+    return None if table is None else (servable, signature, table, True)
 
 
 def _read(request: Request) -> tuple[Servable, Signature, Any, bool]:
