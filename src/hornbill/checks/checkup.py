@@ -32,7 +32,7 @@ class Checkup(ExitStack):
 
     def __init__(self, path: Path, options: dict[str, Any]) -> None:
         super().__init__()
-        if Options(**options).precision != "float32":
+        if Options(**options).precision == "int8":
             raise OptionError(
                 "check examines the float model; got --precision int8. Leave that and --samples "
                 "out, and see how well int8 agrees with it in `hornbill inspect`."

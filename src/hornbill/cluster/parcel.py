@@ -107,9 +107,9 @@ def pack(model: Model, store: Callable[[bytes], Any], for_nodes: dict[str, Any])
 
 
 def _check_precision(options: Options) -> None:
-    if options.precision != "float32":
+    if options.precision == "int8":
         raise OptionError(
-            f"Ray's nodes run a model in float32; got {options.precision}, which is measured on "
+            "Ray's nodes run the float model; got precision int8, which is measured on "
             "the machine that runs it. Leave precision and samples out."
         )
 
