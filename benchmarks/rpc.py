@@ -18,7 +18,7 @@ from hornbill.protocol import messages, tensors
 from hornbill.protocol.channels import grpc
 
 METHOD = "/tensorflow.serving.PredictionService/Predict"
-CALLS, CONNECTIONS, ROUNDS = 30_000, 32, 3
+CALLS, CONNECTIONS, ROUNDS = 10_000, 32, 3
 
 
 def serve_nothing(port):

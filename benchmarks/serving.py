@@ -19,7 +19,7 @@ SERVERS = [*peers.PEERS, OURS]
 RIVALS = [name for name in peers.PEERS if name != SAME_ENGINE]
 # How many times lower the latency should be, and how many times higher the rate.
 TARGETS = {"mlp": (4, 1.25), "lstm": (5, 1.5), "mobilenetv2": (1.9, 1.7)}
-ROUNDS, SECONDS, CONNECTIONS = 3, 2, 32
+ROUNDS, SECONDS, CONNECTIONS = 3, 1, 32
 
 
 def request(name, work):
@@ -40,7 +40,7 @@ def measure(server, name, work):
     """Milliseconds with one connection, and answers a second with many."""
     load = partial(servers.wrk, server, request(name, work), first_number=work.first_number)
     latency, _ = load(1, SECONDS)
-    _, rate = load(CONNECTIONS, SECONDS * 2)
+    _, rate = load(CONNECTIONS, SECONDS * 3)
     work.check(server.post(request(name, work)))
     return latency, rate
 

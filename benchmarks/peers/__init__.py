@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 
 ROUTE = "/inference"
-# The most rows in a batch, and the milliseconds to wait for them: the best rate at 32 connections.
+# The most rows in a batch, and the milliseconds to wait for them. 32 connections fill one at once.
 BATCHING = {"mlp": (32, 1), "lstm": (32, 2), "mobilenetv2": (4, 1)}
 
 
