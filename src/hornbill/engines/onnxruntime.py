@@ -13,11 +13,11 @@ _CPU = ["CPUExecutionProvider"]
 
 
 def prepare(graph: Path, folder: Path, variant: str, threads: int) -> None:
-    ort, options = _configure(threads)
+    ort, options = _configure(threads, packed=variant != STATIC)
     if variant == STATIC:
         for node in as_it_is(graph, 1).get_inputs():
             options.add_free_dimension_override_by_name(node.shape[0], 1)
-    options.optimized_model_filepath = str(folder / "model.onnx")
+    options.optimized_model_filepath = str(folder / f"{variant or 'model'}.onnx")
     for key, setting in {
         "session.optimized_model_external_initializers_file_name": "weights",
         "session.optimized_model_external_initializers_min_size_in_bytes": "65536",
@@ -43,12 +43,13 @@ def start(folder: Path, signature: Signature, threads: int) -> Engine:
 
 def as_it_is(graph: Path, threads: int) -> Any:
     """A session that optimises nothing."""
-    ort, options = _configure(threads)
+    ort, options = _configure(threads, packed=graph.stem != STATIC)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(str(graph), options, _CPU, enable_fallback=False)
 
 
-def _configure(threads: int) -> tuple[Any, Any]:
+def _configure(threads: int, packed: bool = True) -> tuple[Any, Any]:
+    """Packed weights suit products of matrices. One row, as in an LSTM, can be quicker without."""
     telemetry.switch_off()
     import onnxruntime as ort
 
@@ -56,12 +57,14 @@ def _configure(threads: int) -> tuple[Any, Any]:
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # failures arrive as exceptions
     options.add_session_config_entry("session.force_spinning_stop", "1")  # idle between calls
+    options.add_session_config_entry("session.disable_prepacking", str(int(not packed)))
     return ort, options
 
 
 class _Session:
     def __init__(self, folder: Path, signature: Signature, threads: int) -> None:
-        session = as_it_is(folder / "model.onnx", threads)
+        [graph] = folder.glob("*.onnx")
+        session = as_it_is(graph, threads)
         self._run = session._sess.run  # the public wrapper checks again what is already judged
         self._inputs = [(node.name, node.name.removeprefix(INPUT)) for node in session.get_inputs()]
         self._outputs = list(signature.outputs)
