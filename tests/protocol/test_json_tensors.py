@@ -1,5 +1,6 @@
 import json
 import math
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -84,3 +85,13 @@ def test_base64_needs_no_padding_and_may_have_line_breaks(text):
 def test_strings_that_are_no_bytes_are_refused(value):
     with pytest.raises(InputError, match="Input 'x'"):
         decode_strings("x", [value])
+
+
+def test_a_body_with_nan_lets_other_threads_run_while_it_is_parsed():
+    events = []  # the interpreter offers other threads a turn whenever Python code is called
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        values = loads(b"[NaN" + b",0.5,7" * 500 + b"]")
+    finally:
+        sys.setprofile(None)
+    assert values[1:] == [0.5, 7] * 500 and events.count("call") >= 1000

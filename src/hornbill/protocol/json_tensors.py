@@ -18,6 +18,8 @@ from hornbill.values import MAX_RANK, Array
 
 # Strings are matched so as to be skipped; an unclosed one matches too, which keeps this linear.
 _STRING_OR_INF = re.compile(r'"(?:[^"\\]++|\\.)*+"?|Inf\b', re.DOTALL)
+# Other threads get a turn only in Python code, and the C parser alone would run for seconds.
+_DIALECT = json.JSONDecoder(parse_float=lambda text: float(text), parse_int=lambda text: int(text))
 _NON_FINITE = np.array([b"NaN", b"Infinity", b"-Infinity"], object)
 
 
@@ -34,7 +36,7 @@ def _loads_dialect(body: bytes) -> Any:
     if "Inf" in text:
         text = _STRING_OR_INF.sub(lambda m: "Infinity" if m[0] == "Inf" else m[0], text)
     try:
-        return json.JSONDecoder().raw_decode(text)[0]
+        return _DIALECT.raw_decode(text)[0]
     except RecursionError:
         raise InputError("The JSON is nested far deeper than any tensor can be.") from None
     except ValueError as error:
