@@ -46,6 +46,7 @@ class Node:
             "HORNBILL_CACHE": str(self.home / "cache"),
             "PYTHONPATH": os.pathsep.join(paths),
             "RAY_memory_monitor_refresh_ms": "0",
+            "RAY_SERVE_PROXY_PREFER_LOCAL_NODE_ROUTING": "0",  # so one proxy reaches both replicas
         }
         self._hidden = hidden
 
