@@ -48,6 +48,7 @@ def ask_demo(folder: Path) -> int:
         finally:
             watchdog.cancel()
             server.terminate()
+            server.communicate()
     return scores.index(max(scores))
 
 
