@@ -21,15 +21,14 @@ def draw(results, servers, ours):
     for column, (model, result) in enumerate(results.items()):
         for line, unit in enumerate(["ms, 1 connection", "requests/s, 32 connections"]):
             axes, values = grid[line, column], [result[name][line] for name in servers]
-            longest = (
-                sorted(values)[-1 if line else -2] * 1.05
-            )  # the slowest would flatten the rest
+            # The slowest server's latency would flatten the rest.
+            longest = sorted(values)[-1 if line else -2] * 1.05
             bars = axes.barh(labels, [min(value, longest) for value in values], color=colours)
             texts = [f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in values]
             cut = [f"{t} (cut)" if v > longest else t for t, v in zip(texts, values, strict=True)]
             axes.bar_label(bars, cut, padding=3)
             axes.set(xlim=(0, longest * 1.35), xticks=[])
-            axes.set_title(f"{model}: {unit}", loc="left", fontsize=9, fontweight="bold")
+            axes.set_title(f"{model}\n{unit}", loc="left", fontsize=9, fontweight="bold")
             axes.spines[["top", "right", "bottom"]].set_visible(False)
             axes.tick_params(length=0)
     grid[0, 0].invert_yaxis()

@@ -19,7 +19,8 @@ SERVERS = [*peers.PEERS, OURS]
 RIVALS = [name for name in peers.PEERS if name != SAME_ENGINE]
 # How many times lower the latency should be, and how many times higher the rate.
 TARGETS = {"mlp": (4, 1.25), "lstm": (5, 1.5), "mobilenetv2": (1.9, 1.7)}
-ROUNDS, SECONDS, CONNECTIONS = 3, 1, 32
+# On a shared host, two slow spells would be enough to move a median of three.
+ROUNDS, SECONDS, CONNECTIONS = 7, 1, 32
 
 
 def request(name, work):
@@ -93,7 +94,7 @@ def speed():
 def footprint():
     """Each server alone on the machine, so that none shares another's pages."""
     work, rounds = workload("mlp"), defaultdict(list)
-    for _ in range(ROUNDS):
+    for _ in range(3):
         for name in ["FastAPI", "LitServe", "mosec", RIVALS[0], OURS]:
             with started(name, work) as server:
                 servers.wrk(server, request(name, work), CONNECTIONS, 1, work.first_number)
