@@ -101,7 +101,8 @@ def wrk(server, ask, connections, seconds, first_number, bad=None):
     """The median latency in milliseconds, and right answers a second.
 
     Every reply must be a 200 whose first number is `first_number`. With `bad`, that body is each
-    tenth request, and a tenth of the replies may be 400.
+    tenth request, and a tenth of the replies may be 400. A run too short for any reply is made
+    again, twice as long.
     """
     with tempfile.TemporaryDirectory() as folder, on_the_client_core():
         bodies = Path(folder, "good"), Path(folder, "bad")
@@ -115,6 +116,9 @@ def wrk(server, ask, connections, seconds, first_number, bad=None):
         ]
         printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     median, right, refused, wrong, elapsed = map(float, printed.splitlines()[-1].split())
+    if not right + refused + wrong and seconds < 30:
+        server.post(ask)
+        return wrk(server, ask, connections, seconds * 2, first_number, bad)
     if wrong or not right or refused > (bool(bad) and (right + refused + connections) / 10 + 1):
         sys.exit(
             f"{right:g} right answers, {refused:g} refusals and {wrong:g} failures:\n{printed}"

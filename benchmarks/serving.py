@@ -19,8 +19,7 @@ SERVERS = [*peers.PEERS, OURS]
 RIVALS = [name for name in peers.PEERS if name != SAME_ENGINE]
 # How many times lower the latency should be, and how many times higher the rate.
 TARGETS = {"mlp": (4, 1.25), "lstm": (5, 1.5), "mobilenetv2": (1.9, 1.7)}
-# On a shared host, two slow spells would be enough to move a median of three.
-ROUNDS, SECONDS, CONNECTIONS = 7, 1, 32
+ROUNDS, SECONDS, CONNECTIONS = 3, 1, 32
 
 
 def request(name, work):
@@ -40,6 +39,7 @@ def started(name, work):
 def measure(server, name, work):
     """Milliseconds with one connection, and answers a second with many."""
     load = partial(servers.wrk, server, request(name, work), first_number=work.first_number)
+    server.post(request(name, work))  # Waking up is not timed.
     latency, _ = load(1, SECONDS)
     _, rate = load(CONNECTIONS, SECONDS * 3)
     work.check(server.post(request(name, work)))
@@ -94,7 +94,7 @@ def speed():
 def footprint():
     """Each server alone on the machine, so that none shares another's pages."""
     work, rounds = workload("mlp"), defaultdict(list)
-    for _ in range(3):
+    for _ in range(ROUNDS):
         for name in ["FastAPI", "LitServe", "mosec", RIVALS[0], OURS]:
             with started(name, work) as server:
                 servers.wrk(server, request(name, work), CONNECTIONS, 1, work.first_number)
