@@ -184,6 +184,17 @@ def test_tests_for_nan_and_infinity_may_share_their_input():
     assert_alike(odd, np.float32([0, -0.0, 1, np.nan] * 5))
 
 
+@pytest.mark.parametrize(
+    "compare", [tf.less, tf.less_equal, tf.greater, tf.greater_equal, tf.equal, tf.not_equal]
+)
+def test_a_nan_made_inside_the_graph_is_in_no_order(compare):
+    def compared(x):
+        y = x / x
+        return [compare(y, 0.5), compare(1.0, y), compare(y, x), tf.where(compare(y, 0.5), x, 7)]
+
+    assert_alike(compared, np.float32([0, 1, 2, -1, 0.5] * 7))
+
+
 def positive(x):
     tf.debugging.assert_positive(x)
     return x + 1

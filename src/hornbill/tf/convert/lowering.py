@@ -243,9 +243,11 @@ LOWERINGS: dict[str, Lowering] = {
     "Minimum": _as("Min"),
     "Snapshot": _as("Identity"),
     "PreventGradient": _as("Identity"),
-    **{op: _as(op) for op in ("Equal", "Less", "Greater", "Sign")},
+    **{op: _as(op) for op in ("Equal", "Less", "Sign")},
     "LessEqual": _as("LessOrEqual"),
-    "GreaterEqual": _as("GreaterOrEqual"),
+    # With AVX-512, OpenVINO finds NaN greater than any number, but rightly never less.
+    "Greater": lambda edit, node: edit("Less", *node.input[::-1]),
+    "GreaterEqual": lambda edit, node: edit("LessOrEqual", *node.input[::-1]),
     "NotEqual": lambda edit, node: edit("Not", edit("Equal", *node.input)),
     "ClipByValue": lambda edit, n: edit("Max", edit("Min", n.input[0], n.input[2]), n.input[1]),
 }
