@@ -48,6 +48,14 @@ def towers(folder):
     record(keras.Model({"pair": pair, "age": age}, outputs), folder / "towers.keras", x)
 
 
+def shares(folder):
+    """A row of zeros makes NaN ahead of a ReLU."""
+    counts = keras.Input((4,))
+    hidden = keras.layers.Dense(8, "relu")(counts / keras.ops.sum(counts, 1, keepdims=True))
+    model = keras.Model(counts, keras.layers.Dense(2)(hidden))
+    record(model, folder / "shares.keras", np.array([[0, 0, 0, 0], [1, 2, 3, 4]], "f4"))
+
+
 def save_functions(path, root, **functions):
     def trace(function, spec):
         return tf.function(lambda x: {"y": function(x)}, autograph=False).get_concrete_function(
@@ -90,5 +98,5 @@ if __name__ == "__main__":
     target.mkdir(exist_ok=True)
     keras.utils.set_random_seed(0)
     tf_keras.utils.set_random_seed(0)
-    for make in (mlp, lstm, towers, graphs, counter):
+    for make in (mlp, lstm, towers, graphs, counter, shares):
         make(target)

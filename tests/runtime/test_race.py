@@ -1,4 +1,4 @@
-"""Faults planted in a converted graph must get every fast engine rejected."""
+"""An engine that answers otherwise, by itself or for a planted fault, must be rejected."""
 
 import shutil
 
@@ -79,3 +79,9 @@ def test_a_planted_fault_is_rejected(zoo, tmp_path, source, fault):
     assert all(trial.out for trial in trials)
     assert "answers differ from the reference's" in trials[0].out
     assert not list((tmp_path / "engines").iterdir())
+
+
+def test_an_engine_that_hides_a_nan_made_inside_the_graph_is_rejected(zoo, tmp_path):
+    onnxruntime, openvino = trials_with(nothing, zoo / "shares.keras", tmp_path)
+    assert onnxruntime.out is None
+    assert "off by nan" in openvino.out
