@@ -81,7 +81,11 @@ def test_a_planted_fault_is_rejected(zoo, tmp_path, source, fault):
     assert not list((tmp_path / "engines").iterdir())
 
 
-def test_an_engine_that_hides_a_nan_made_inside_the_graph_is_rejected(zoo, tmp_path):
-    onnxruntime, openvino = trials_with(nothing, zoo / "shares.keras", tmp_path)
-    assert onnxruntime.out is None
-    assert "off by nan" in openvino.out
+def test_a_nan_made_inside_the_graph_comes_out_as_in_keras(zoo, tmp_path):
+    """OpenVINO's ReLU hides it and ONNX Runtime's does not. Keras's hides it only with oneDNN."""
+    recorded = np.load(zoo / "shares.npz")
+    wrong = "openvino" if np.isnan(recorded["y"]).any() else "onnxruntime"
+    trials = trials_with(nothing, zoo / "shares.keras", tmp_path)
+    assert {"off by nan" in str(trial.out) for trial in trials if trial.engine == wrong} == {True}
+    with hornbill.load(zoo / "shares.keras") as model:
+        np.testing.assert_allclose(model.predict(recorded["x"]), recorded["y"], atol=1e-5)
