@@ -86,6 +86,7 @@ def test_a_nan_made_inside_the_graph_comes_out_as_in_keras(zoo, tmp_path):
     recorded = np.load(zoo / "shares.npz")
     wrong = "openvino" if np.isnan(recorded["y"]).any() else "onnxruntime"
     trials = trials_with(nothing, zoo / "shares.keras", tmp_path)
-    assert {"off by nan" in str(trial.out) for trial in trials if trial.engine == wrong} == {True}
+    assert {trial.engine for trial in trials if trial.out} == {wrong}
+    assert all("off by nan" in trial.out for trial in trials if trial.engine == wrong)
     with hornbill.load(zoo / "shares.keras") as model:
         np.testing.assert_allclose(model.predict(recorded["x"]), recorded["y"], atol=1e-5)
