@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import closing
+from functools import cache
 
 import numpy as np
 
@@ -15,10 +16,12 @@ _LITE = Case("tf215-tflite-float")
 
 def load(engines=ALL):
     """With two threads each, so that the engines have thread pools to lose in a fork."""
+    _recorded()  # before any threads: early Python 3.11 can fail when two are in `np.load`
     paths = dict.fromkeys(ENGINES, made_by("tests.zoo") / "lstm.h5") | {"litert": _LITE.model}
     return [hornbill.load(paths[name], engine=name, threads=2) for name in engines]
 
 
+@cache
 def _recorded():
     with np.load(made_by("tests.zoo") / "lstm.npz") as lstm:
         lite = _LITE.arrays("in")["image"], _LITE.arrays("out")["scores"]
