@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "performance.md"
 _TABLE = re.compile(r"^(<!-- \S+ -->\n)\n(?:\|.*\n)*", re.MULTILINE)
 
 
