@@ -25,17 +25,17 @@ _TRACEBACK = r'(?s)(\\n ?)?(Traceback \(most|Original stack trace|File \\?"[^"]*
 
 
 class HornbillError(Exception):
-    """The root of Hornbill's errors. The secrets of any URL are taken out of its message."""
+    """The base of every error that Hornbill raises. Its message shows no URL's secrets."""
 
     def __init__(self, *args: object) -> None:
         super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class InputError(HornbillError, ValueError):
-    """The model cannot take this input. The message is safe to show to whoever sent it.
+    """The model cannot take this input. Later calls are unharmed.
 
-    If a step refused one row, `row` is its number in the request. `reason` is the message without
-    that number, for a caller that numbers rows in its own way.
+    The message is safe to show to whoever sent the input. If a step refused one row, `row` is its
+    number in the request, and `reason` is the message without that number.
     """
 
     def __init__(self, *args: object, row: int | None = None, reason: str = "") -> None:
@@ -44,11 +44,11 @@ class InputError(HornbillError, ValueError):
 
 
 class OptionError(HornbillError, ValueError):
-    """An option has a value that means nothing, or that this model or machine cannot honour."""
+    """An option is wrong, or asks for what this model or machine cannot do."""
 
 
 class ModelError(HornbillError):
-    """The model cannot be opened, or is no longer open."""
+    """The model cannot be opened or written as asked, or has been closed."""
 
 
 class NoTensorFlowError(ModelError):
@@ -60,11 +60,14 @@ class DiskFullError(ModelError, OSError):
 
 
 class EngineError(HornbillError):
-    """An engine, or the process that it runs in, failed for a reason other than the input."""
+    """An engine, or the process that it runs in, failed for a reason other than the input.
+
+    A subprocess that dies is replaced, and the call tried once more, unless the model keeps state.
+    """
 
 
 class RemoteError(HornbillError):
-    """A server could not answer."""
+    """A server failed a `Client`'s call, for a reason other than the input."""
 
 
 class NotFoundError(RemoteError):
@@ -72,15 +75,15 @@ class NotFoundError(RemoteError):
 
 
 class AccessError(RemoteError):
-    """The server wants a key, or another one."""
+    """The server refused the call, because the API key is missing or wrong."""
 
 
 class UnavailableError(RemoteError, ConnectionError):
-    """The server is out of reach, or too busy. The call may be tried again."""
+    """The server is out of reach or too busy, or the TLS handshake failed."""
 
 
 class DeadlineError(RemoteError, TimeoutError):
-    """No answer came in time."""
+    """The server gave no answer within the call's `timeout`."""
 
 
 def for_strangers(text: str) -> str:

@@ -36,20 +36,27 @@ _THREADS = 8
 
 
 class Live(Snapshots, KerasHabits):
-    """A Keras model that answers from any thread while one thread at a time edits its weights.
+    """A Keras model that answers from any thread while one thread at a time trains it.
 
-    Predictions use the weights that the last finished edit published, and never wait.
-
-        live = hornbill.Live(keras_model)
-        with live.edit() as model:
-            model.train_on_batch(x, y)
-        live.predict(x)
+    ```python
+    live = hornbill.Live(keras_model)
+    with live.edit() as model:
+        model.train_on_batch(x, y)
+    live.predict(x)  # from any thread, during an edit too
+    ```
 
     `model` is a Keras 3 or tf_keras model, which is not copied: change it only inside `edit`. It
-    may also be the path of a Keras file of any age, with the options of `load` that open one.
+    may also be the path of a Keras file of any age, which the other arguments open as in `load`.
+
+    Predictions use the weights that the last finished edit published, and never wait. `live(x)`,
+    `input_shape`, `summary` and the like work as on a `Model`.
+
+    A `Live` belongs to the process that made it. Pickling it, or using it in a forked child, raises
+    `ModelError`: give other processes a `snapshot`.
     """
 
     engine = "tensorflow"
+    """Always `"tensorflow"`, which runs in your own process."""
 
     def __init__(
         self,
@@ -103,7 +110,7 @@ class Live(Snapshots, KerasHabits):
         steps: None = None,
         batch_size: int | None = None,
     ) -> Any:
-        """Answers like `Model.predict`, from the weights that were last published."""
+        """Answer as `Model.predict` does, from the weights that were last published."""
         version = self._editable().version
         if steps is not None:
             raise InputError(NO_STEPS)
@@ -112,24 +119,27 @@ class Live(Snapshots, KerasHabits):
         return unwrapped(version.run(*version.trace.validate(x)), version.trace.signature)
 
     async def apredict(self, x: object, signature: str | None = None) -> Any:
-        """`predict` without blocking the event loop."""
+        """Answer as `predict` does, without blocking the event loop. Await it."""
         self._editable()
         return await asyncio.wrap_future(self._threads.submit(self.predict, x, signature))
 
     def edit(self, *optimizers: object) -> AbstractContextManager[Any]:
-        """Gives the Keras model to one thread at a time, and publishes it when the block ends.
+        """Lend the Keras model to a `with` block, and publish its changes when the block ends.
 
         If the block raises, nothing is published, and the model and its optimizer are put back as
         they were. So are `optimizers`, for a training loop that keeps its own.
+
+        An edit waits for any other thread's edit to end. One inside another raises `ModelError`, so
+        don't `await` in the block.
         """
         return self._editable().edit(optimizers)
 
     def get_weights(self) -> list[Array]:
-        """A copy of the published weights, in Keras's order. It never waits for an edit."""
+        """Return a copy of the published weights, in Keras's order. It never waits for an edit."""
         return self._editable().version.weights()
 
     def set_weights(self, weights: Sequence[Any]) -> None:
-        """Publish these weights, as one edit. Raises InputError if they don't fit."""
+        """Publish these weights, as one edit. Raises `InputError` if they don't fit."""
         with self.edit() as model:
             try:
                 model.set_weights(weights)
@@ -139,31 +149,33 @@ class Live(Snapshots, KerasHabits):
                 ) from None
 
     def snapshot(self, **options: Any) -> Model:
-        """An ordinary Model of the published weights, which later edits leave alone.
+        """Return an ordinary `Model` of the published weights, which later edits leave alone.
 
-        It takes the options of `load`, and as long as a first load.
+        It accepts the options of `load`. It takes as long as a first load, and edits wait for it.
         """
         with self._editable().as_published() as model:
             return load(model, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the published weights as a `.keras` or `.h5` file, atomically.
+        """Write the published model as a `.keras` or `.h5` file, which appears whole or not at all.
 
-        A model from an old file is upgraded if `path` ends in `.keras`, as by `hornbill.export`.
+        A model from an old file is upgraded to Keras 3 if `path` ends in `.keras`. Raises
+        `ModelError` rather than keep a file that is seen to answer differently.
         """
         self._editable().save(Path(path).expanduser())
 
     def write_saved_model(self, folder: str | os.PathLike[str]) -> Signature:
-        """Write the published weights as a SavedModel, and return its one signature."""
+        """Write the published model as a SavedModel in `folder`, and return its one signature."""
         return self._editable().write_saved_model(Path(folder).expanduser())
 
     @property
     def signatures(self) -> dict[str, Signature]:
+        """The one `Signature`, by its name."""
         only = self.signature()
         return {only.name: only}
 
     def signature(self, name: str | None = None) -> Signature:
-        """The one signature, `serving_default`. Raises InputError for another name."""
+        """Return the one `Signature`, `serving_default`. Raises `InputError` for another name."""
         only = self._editable().version.trace.signature
         if name and name != only.name:
             raise InputError(

@@ -34,13 +34,26 @@ class _Metadata(NamedTuple):
 
 
 class Client:
-    """NumPy in and out, from any thread.
+    """A client for a Hornbill or TensorFlow Serving server, which takes and returns NumPy arrays.
 
-        client = hornbill.Client("http://localhost:8501")  # or https, grpc, grpcs
-        client.predict("pets", x)
+    ```python
+    with hornbill.Client("http://localhost:8501") as client:
+        scores = client.predict("pets", x)
+    ```
 
-    `ca` is a PEM file to trust in place of the system's authorities; `cert` and `key` identify this
-    client. Calls raise InputError, or a RemoteError.
+    One client serves all of your threads and forked processes, and imports no TensorFlow. It
+    connects on the first call, and again after the server restarts.
+
+    - `url` starts with `http://`, `https://`, `grpc://` or `grpcs://`. Prefer gRPC for large
+      arrays. A REST URL may end in the prefix that the app is mounted under. Its query goes with
+      each call, and its user and password as Basic authentication unless there is an `api_key`.
+    - `timeout` is the seconds that a call may take.
+    - `api_key` is sent as a bearer token.
+    - `ca` is a PEM file of the authorities to trust, in place of the usual ones.
+    - `cert` and `key` are PEM files that identify this client. `cert` may hold both.
+
+    Raises `OptionError` if one of these cannot be used. Calls raise `InputError`, or a kind of
+    `RemoteError`. One that fails in transit is not sent again, since a model may keep state.
     """
 
     def __init__(
@@ -85,10 +98,11 @@ class Client:
         signature: str | None = None,
         timeout: float | None = None,
     ) -> Any:
-        """Ask the server for a model's answer.
+        """Return the answer of the model `name`: an array, or a dict if it has several outputs.
 
-        It works as `Model.predict` does, but several inputs must be given by name, since a server's
-        metadata has no order.
+        `x` and `signature` are as for `Model.predict`, but several inputs must be given by name. A
+        `version` or a `label` picks another version than the server's default. `timeout` replaces
+        the client's own for this call.
         """
         if version is not None and label is not None:
             raise InputError(f"Give a version or a label; got both {version} and {label!r}.")
@@ -106,10 +120,11 @@ class Client:
     def signatures(
         self, name: str, version: int | None = None, label: str | None = None
     ) -> dict[str, Signature]:
+        """Return each `Signature` of a model by name, except those that NumPy cannot hold."""
         return self._fetch(ModelTarget(name, version, label), self._timeout).signatures
 
     def status(self, name: str) -> dict[int, str]:
-        """Each version's state, such as "AVAILABLE", highest first."""
+        """Return each version's state, highest first, as in `{2: "AVAILABLE", 1: "END"}`."""
         reply = self._transports.get().status(ModelTarget(name), self._timeout)
         return {int(item["version"]): item["state"] for item in reply}
 

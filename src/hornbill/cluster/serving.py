@@ -26,16 +26,18 @@ _TARGET_REQUESTS = 16
 
 
 def application(models: Mapping[str, object], **options: Any) -> Any:
-    """A Ray Serve application whose replicas each answer for all `models`, as `hornbill.asgi` does.
+    """Return a Ray Serve application whose replicas each answer the REST API for all `models`.
 
-        serve.run(hornbill.cluster.application({"pets": "pets.h5"}, num_replicas=2))
+    ```python
+    serve.run(hornbill.cluster.application({"pets": "pets.h5"}, num_replicas=2))
+    ```
 
-    A model is anything that `load` opens, or a `Model`. Options of `load` apply to every model,
-    but among several an export or a .toml file keeps its own. Other options go to
-    `serve.deployment`. This connects to Ray if the process has not yet, and leaves the models with
-    the cluster.
+    Each model is a `Model`, or anything that `load` opens. Options of `load` apply to every model,
+    but among several models an export or a `.toml` file keeps its own. Other options go to
+    `serve.deployment`.
 
-    Raises ModelError or OptionError.
+    It needs Hornbill's extra `ray`. It connects to Ray if the process has not yet, and leaves the
+    models with the cluster. Raises `ModelError` or `OptionError`.
     """
     # Slow to import, and of no use to a batch job.
     from ray import serve

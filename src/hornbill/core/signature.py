@@ -41,10 +41,12 @@ class RawCheck(Protocol):
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """A tensor's type and shape. None is an unknown size or rank. Strings are bytes objects."""
+    """The type and shape of one input or output."""
 
     dtype: np.dtype[Any]
+    """Its NumPy type. Strings are `bytes` objects, so theirs is `object`."""
     shape: Shape | None
+    """Its size on each axis, with `None` where that is free. `None` alone is any shape."""
     ids: range | None = field(default=None, compare=False, repr=False)
     """The values that the model accepts, where it uses each as an index into a table."""
     exact: bool = field(default=False, compare=False, repr=False)
@@ -70,11 +72,20 @@ STRINGS = TensorSpec(np.dtype(object), (None,))
 
 @dataclass(frozen=True)
 class Signature:
-    """One way to call a model: its inputs and outputs by name, in the model's own order."""
+    """One way to call a model: the inputs that it takes and the outputs that it gives.
+
+    ```python
+    for name, spec in model.signature().inputs.items():
+        print(name, spec.dtype, spec.shape)
+    ```
+    """
 
     name: str
+    """What `predict` takes as `signature`, such as `"serving_default"`."""
     inputs: dict[str, TensorSpec]
+    """Each input's `TensorSpec` by name, in Keras's order or else sorted."""
     outputs: dict[str, TensorSpec]
+    """Each output's `TensorSpec` by name, in Keras's order or else sorted."""
     binding: bool = field(default=False, repr=False)
     """Whether another shape is an error. Keras declares true shapes; bare graphs often don't."""
     rowwise: bool = field(default=False, repr=False)
@@ -147,7 +158,7 @@ class Signature:
         return feed, rows
 
     def example(self) -> Arrays:
-        """A small input of the declared types and shapes, to show what a request looks like."""
+        """Return a small made-up input, as a dict of arrays of the declared types and shapes."""
         feed = {}
         for name, spec in self.inputs.items():
             sizes = (None,) if spec.shape is None else spec.shape

@@ -35,18 +35,26 @@ def export(
     drop_steps: str | Sequence[str] = (),
     **options: Any,
 ) -> Path:
-    """Write the next version folder in `dest`, once it has been seen to answer as `source` does.
+    """Write a model as the next version folder in `dest`, and return the path that was written.
 
-        hornbill.export("model.h5", "models/pets", image_scale="0..1", labels="labels.txt")
+    ```python
+    hornbill.export("model.h5", "models/pets", image_scale="0..1", labels="labels.txt")
+    hornbill.export("old.h5", "new.keras", format="keras")
+    ```
 
-    `source` and `options` are as for `load`, or `source` is a Model. `rename` maps names of inputs
-    and outputs to new ones. `signature_names` are further names for the default signature.
-    `for_tensorflow`, such as "2.8", refuses what that release lacks. With the format "onnx" or
-    "tflite", `dest` may also be the file to write. The version must have every step that an earlier
-    one has, but for those named in `drop_steps`, such as image_scale or labels. With the format
-    "keras", `dest` is a new `.keras` file, to which a Keras file of any age is upgraded.
+    `source` is a `Model`, or anything that `load` opens with `options`. The export appears only
+    once it has been seen to answer as `source` does.
 
-    Raises ModelError, OptionError or OSError, and then adds nothing.
+    - `format` is `"savedmodel"`, `"onnx"`, `"tflite"` or `"keras"`. For ONNX and TFLite, `dest` may
+      also be the file to write. `"keras"` upgrades a Keras file of any age to Keras 3, and `dest`
+      is the new `.keras` file.
+    - `rename` maps the names of inputs and outputs to new ones.
+    - `signature_names` are further names for the default signature.
+    - `for_tensorflow`, such as `"2.8"`, refuses a model that needs what that release lacks.
+    - `drop_steps`, such as `["labels"]`, names the steps of earlier versions that this one is meant
+      to lack. It must have all their other steps.
+
+    Raises `ModelError`, `OptionError` or `OSError`, and then adds nothing to `dest`.
     """
     aliases = [signature_names] if isinstance(signature_names, str) else list(signature_names)
     _check(format, aliases, for_tensorflow)

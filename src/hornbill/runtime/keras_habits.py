@@ -45,7 +45,10 @@ class KerasHabits(ABC):
         """The default signature of the model itself, without the steps around it."""
 
     def __call__(self, inputs: object, training: bool | None = None) -> Any:
-        """`predict`, with arrays that have a tensor's `numpy` method."""
+        """Answer as `predict` does, with arrays that have a tensor's `numpy` method.
+
+        Raises `InputError` for `training=True`.
+        """
         if training:
             raise InputError(
                 "training must be False, since a call never updates batch normalisation or turns "
@@ -55,14 +58,15 @@ class KerasHabits(ABC):
         return as_tensors(self.predict(inputs))
 
     def predict_on_batch(self, x: object) -> Any:
+        """The same as `predict`."""
         return self.predict(x)
 
     def predict_proba(self, x: object, batch_size: int | None = None, verbose: Any = 0) -> Any:
-        """`predict`, as in Keras 2."""
+        """The same as `predict`, under its name in Keras 2."""
         return self.predict(x)
 
     def predict_classes(self, x: object, batch_size: int | None = None, verbose: Any = 0) -> Array:
-        """As in Keras 2: the index of the highest score, or whether a lone score is above 0.5."""
+        """Return the index of each row's highest score, or whether a lone score is above 0.5."""
         scores = self.predict(x)
         if not (isinstance(scores, np.ndarray) and scores.ndim > 1 and scores.dtype.kind == "f"):
             raise InputError(
@@ -73,30 +77,35 @@ class KerasHabits(ABC):
         return classes
 
     def make_predict_function(self, force: bool = False) -> None:  # noqa: B027
-        """Does nothing: the model is ready for any thread."""
+        """Do nothing: the model is ready for any thread."""
 
     _make_predict_function = make_predict_function
 
     @property
     def input_shape(self) -> Shape | list[Shape | None] | None:
-        """The shape of the model's own input, or a list if it has several."""
+        """The shape of the model's own input, before any step. A list if it has several."""
         return _shapes(self._own_signature().inputs)
 
     @property
     def output_shape(self) -> Shape | list[Shape | None] | None:
-        """The shape of the model's own output, or a list if it has several."""
+        """The shape of the model's own output, before any step. A list if it has several."""
         return _shapes(self._own_signature().outputs)
 
     @property
     def input_names(self) -> list[str]:
+        """The names of the model's own inputs, in the order of `input_shape`."""
         return list(self._own_signature().inputs)
 
     @property
     def output_names(self) -> list[str]:
+        """The names of the model's own outputs, in the order of `output_shape`."""
         return list(self._own_signature().outputs)
 
     def summary(self, *_: Any, print_fn: Callable[[str], object] | None = None, **__: Any) -> None:
-        """Print each signature's inputs and outputs. Keras's options for layout are ignored."""
+        """Print the engine and each signature's inputs and outputs, or pass them to `print_fn`.
+
+        It lists no layers, and ignores Keras's options for layout.
+        """
         write = print_fn or print
         write(repr(self))
         for signature in self.signatures.values():

@@ -88,16 +88,21 @@ def load(
     trust: bool = False,
     **step_options: Any,
 ) -> Model:
-    """Open a Keras or TensorFlow model, from a path or URL, or as a snapshot of a live object.
+    """Open a Keras or TensorFlow model, and return it as a `Model` that is ready to answer.
 
-        model = hornbill.load("model.h5")
-        model.predict(x)
+    ```python
+    model = hornbill.load("model.h5")
+    model.predict(x)
+    ```
 
-    A `.toml` file may name the model and these options. A keyword wins over the file's key.
+    `source` is the path or URL of a model, or of a `.toml` file that names a model and its options.
+    A keyword wins over that file's key. It may also be a Keras model, a `tf.Module` or a `Live`, of
+    which `load` takes a snapshot. `hornbill inspect --help` describes each option.
 
-    The first load of a file takes seconds: it is converted, and each engine is verified against
-    TensorFlow and timed. Later loads come from the cache. `hornbill inspect --help` describes each
-    option. Raises ModelError or OptionError.
+    The first load of a file takes seconds: it is converted, and each engine is checked against
+    TensorFlow and timed. Later loads come from the cache.
+
+    Raises `OptionError` for a wrong option, and `ModelError` if the model cannot be opened.
     """
     # A step's options work through `step_options` alone. They are spelled out above for editors.
     options = locals() | step_options

@@ -36,17 +36,20 @@ from hornbill.steps.routing import meant_by
 
 
 class Model(KerasHabits):
-    """A model as a value: immutable, and usable from any thread, event loop or forked process.
+    """A loaded model, which answers from any thread, event loop or forked process.
 
-    Get one from `hornbill.load`. It pickles as a reference to its cache entry and its source.
+    Get one from `hornbill.load`. It never changes, and as a context manager it closes itself. It
+    can be pickled: the copy refers to the cache and the source, and holds no weights.
     """
 
     signatures: dict[str, Signature]
+    """Each way to call the model, as a `Signature` by its name."""
     engine: str
-    """The engine of the default signature."""
+    """The engine that runs the default signature, such as `"onnxruntime"`."""
     report: Report
+    """What `hornbill inspect` prints: `format`, `written_by`, and `plans` by signature."""
     settings: Preprocessing
-    """The options of its steps, such as `labels`: those given, and else an export's own."""
+    """The options of its steps, such as `settings.labels`: as given, or else an export's own."""
     _state: Callable[[], ProcessState]
 
     def __init__(self, prepared: Prepared, samples: object = None) -> None:
@@ -89,16 +92,22 @@ class Model(KerasHabits):
         steps: None = None,
         batch_size: int | None = None,
     ) -> Any:
-        """The model's answer: an array, or a dict by name if it has several outputs.
+        """Return the model's answer to `x`: an array, or a dict by name if it has several outputs.
 
-        `x` is a dict by input name. With one input it may be that array, or a list of rows; with
-        several, a list of arrays in order. Raises InputError, which harms no later call.
+        ```python
+        model.predict([[5.1, 3.5, 1.4, 0.2]])  # one input: an array, or a list of rows
+        model.predict({"age": ages, "town": towns})  # several: by name, or a list in order
+        model.predict(["a fine film"])  # if it was loaded with a tokenizer
+        ```
 
-        The signature `image` takes pictures: paths, open files, bytes or Pillow images. `text`
-        takes strings, and `table` rows of named columns. Input that can only mean one of these
-        needs no `signature`. With the hook `postprocess`, the answer is a list of what it returned.
+        `signature` names a signature other than the default. `image` takes pictures (paths, open
+        files, bytes or Pillow images), `text` takes strings, and `table` rows of named columns.
+        Input that can only mean one of these three needs no `signature`. With the hook
+        `postprocess`, the answer is a list of what the hook returned.
 
         Keras's `verbose` and `batch_size` are ignored, as is a batch size in `signature`'s place.
+
+        Raises `InputError` for input that the model cannot take, and for Keras's `steps`.
         """
         if steps is not None:
             raise InputError(NO_STEPS)
@@ -115,9 +124,10 @@ class Model(KerasHabits):
         return unwrapped(runner.run(feed, rows), chosen, self._is_lite)
 
     async def apredict(self, x: object, signature: str | None = None) -> Any:
-        """`predict` without blocking the event loop. Concurrent calls are batched.
+        """Answer as `predict` does, without blocking the event loop. Await it.
 
-        It never reads a file, so a string from a stranger is safe to pass.
+        Concurrent calls run as one batch, where that cannot change their answers. It never reads a
+        file, so a string from a stranger is safe to pass.
         """
         if self._routes and not signature:
             signature = meant_by(x, self.signature(), self.signatures).name
@@ -141,16 +151,23 @@ class Model(KerasHabits):
         index: int | None = None,
         signature: str | None = None,
     ) -> tuple[Array, Any]:
-        """One unit of a layer or output, as a number per row, and its gradient with respect to `x`.
+        """Return one unit's value for each row, and its gradient with respect to `x`.
 
-        A channel counts as its mean over all positions. `output` and `index` may be left out where
-        there is only one. Several float inputs get a dict of gradients. Raises InputError.
+        ```python
+        value, gradient = model.gradient(x, output="block3_conv1", index=7)
+        ```
+
+        `output` names a layer or an output, and `index` one of its units or channels. Each may be
+        left out where there is only one. A channel's value is its mean over all positions. The
+        gradient is shaped like `x`, or is a dict by name if several inputs are floats.
+
+        Raises `InputError`, or `ModelError` if the model has no gradients, as in a `.tflite` file.
         """
         self._state()  # it holds the cache entry, which the subprocess reads
         return self._gradients.compute(self._unwrapped(signature), x, output, index)
 
     def signature(self, name: str | None = None) -> Signature:
-        """The signature of this name, or the default one. Raises InputError."""
+        """Return the `Signature` of this name, or the default one. Raises `InputError`."""
         try:
             return self.signatures[name or self._default or ""]
         except KeyError:
@@ -160,7 +177,10 @@ class Model(KerasHabits):
             raise InputError(said) from None
 
     def start(self) -> None:
-        """Start every signature in this process now, not at its first call. It changes no state."""
+        """Start every signature in this process now, so that its first call need not wait.
+
+        `load` starts only the default one. A model that keeps state is left as it was.
+        """
         for name in self.signatures:
             self._state().runner(self._unwrapped(name).name)
         for pipeline in self._pipelines.values():
@@ -168,9 +188,9 @@ class Model(KerasHabits):
                 start()
 
     def close(self) -> None:
-        """Give back the model's memory and its subprocess. Later calls raise ModelError.
+        """Free the model's memory and its subprocess. Later calls raise `ModelError`.
 
-        Forks, and other handles on the same file, are not affected.
+        Forked processes, and other models loaded from the same file, are not affected.
         """
         self._state = _closed
         self._states.drop()
@@ -179,7 +199,7 @@ class Model(KerasHabits):
         return_freed_memory()
 
     def compile(self, *_: object, **__: object) -> None:
-        """Does nothing: in Keras too, a loss and an optimizer have no effect on predictions."""
+        """Do nothing: in Keras too, a loss and an optimizer have no effect on predictions."""
 
     fit = fit_generator = train_on_batch = get_weights = set_weights = Absent(
         "Its weights are fixed. To read or train them, open the file with hornbill.Live."

@@ -8,7 +8,11 @@ from hornbill.server.service.catalog import Catalog, Predictor, Servable
 
 
 def asgi(models: Mapping[str, Predictor]) -> RestApp:
-    """TensorFlow Serving's REST API as an ASGI app, with each model as version 1 of its name.
+    """Return an ASGI app that answers the REST API, with each model as version 1 of its name.
+
+    ```python
+    app = hornbill.asgi({"pets": hornbill.load("pets.h5")})
+    ```
 
     Run it on any ASGI server, or mount it under a prefix of your own app. Each model is a `Model`
     or a `Live`. The app never closes them.
