@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install demo test test-slow test-long test-install test-corpus lint format soak fuzz bench protos pins
+.PHONY: install demo test test-slow test-long test-install test-corpus lint format docs docs-preview soak fuzz bench protos pins
 
 install: $(READY)
 
@@ -53,6 +53,13 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+
+docs: $(READY)
+	$(BIN)/zensical build --strict --clean
+	$(BIN)/python scripts/check_site.py build/site
+
+docs-preview: $(READY)
+	$(BIN)/zensical serve $(ARGS)
 
 soak: $(READY)
 	$(BIN)/python -m soak $(ARGS)
