@@ -1,4 +1,4 @@
-# Build from the repository's root. docs/deployment.md has the rest.
+# Build from the repository's root. docs/how-to/deploy-and-monitor.md has the rest.
 #
 #   docker build -f deploy/Dockerfile -t hornbill .
 #   docker build -f deploy/Dockerfile -t hornbill-full --target full .

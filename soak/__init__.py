@@ -1,1 +1,1 @@
-"""A real server under 32 clients and one fault after another. docs/faults.md gives the method."""
+"""A real server under load and faults. docs/contributing/testing.md gives the method."""

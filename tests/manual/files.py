@@ -33,7 +33,7 @@ def table(folder):
     features = keras.Input((4,), name="features")
     code = layers.Dropout(0.5)(layers.Dense(8, activation="tanh", name="code")(features))
     keras.Model(features, layers.Dense(3, activation="softmax")(code)).save(folder / "model.h5")
-    names = ["model.keras", "churn.h5", "faces.h5", "moods.keras", "reviews.h5"]
+    names = ["model.keras", "churn.h5", "reviews.h5"]
     copy(folder / "model.h5", *names, "autoencoder.keras", "models/churn/1/churn.h5")
     rows = [",".join(f"{value:.2f}" for value in row) for row in random.normal(size=(24, 4))]
     (folder / "held_out.csv").write_text("\n".join(["a,b,c,d", *rows]))
@@ -84,7 +84,6 @@ def pictures(folder):
         model.train_on_batch(pixels / 255, classes)
     model.save(folder / "pets.keras")
     copy(folder / "pets.keras", "pets.h5", "vgg16.h5", "models/pets/1/pets.keras")
-    copy(folder / "pets.keras", "resnet18.keras", "saved_model_folder/pets.keras")
 
 
 def stream(folder):

@@ -11,12 +11,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 # A pattern for the start of an example, and why the tests leave that example out.
 NOT_RUN = {
-    r"docker |kubectl ": "needs Docker or a cluster; tests/deploy parses their arguments",
-    r"curl -F image=@cat.jpg http://localhost:8501": "asks the container",
-    r"pip install |python3 -m venv |~/serving/": "installs; `make test-install` does the same",
-    r"make ": "runs the tests themselves, the soak or the benchmarks",
-    r".* scripts/train_demo.py": "rewrites the demo model",
-    r".*(resnet18.py|resnet/|resnet18:)": "downloads; tests/server/test_real_network.py does too",
+    r"docker ": "needs Docker; tests/deploy parses its arguments",
+    r"pip install |python3 -m venv |source |~/serving/": "installs; so does `make test-install`",
+    r"make ": "sets up .venv, or runs the tests themselves",
     r"(?s:.*)(--ray|import serve|hornbill\.cluster)": "starts Ray, which tests/cluster confines",
 }
 
@@ -39,12 +36,12 @@ def tokens(page):
 
 
 def examples(page):
-    """A block with no language is a message or a diagram, and no example.
+    """A block of `text` is a message or a diagram, and no example.
 
     A block with a title is a source file, which test_extending.py runs.
     """
     for token in tokens(page):
-        if token.type == "fence" and token.info and "title=" not in token.info:
+        if token.type == "fence" and token.info != "text" and "title=" not in token.info:
             # A command goes on after a backslash, and on an indented line.
             commands = re.split(r"\n(?!\s)", token.content.replace("\\\n", "").strip())
             for text in commands if token.info == "sh" else [token.content]:

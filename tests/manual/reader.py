@@ -16,7 +16,7 @@ import hornbill
 from tests.server.running import HORNBILL, free_port, serve
 from tests.support import wait_until
 
-COMMANDS = r"(\w+=\S+ )*hornbill |curl |gunicorn |uwsgi "
+COMMANDS = r"(\w+=\S+ )*hornbill |curl |python |gunicorn |uwsgi "
 
 
 class Reader(contextlib.ExitStack):
@@ -25,7 +25,6 @@ class Reader(contextlib.ExitStack):
     def __init__(self):
         super().__init__()
         self.names = {"hornbill": hornbill, "np": np}
-        self.files = {}  # the start of a Python block that is a file, and that file's name
         self.ports = {port: str(free_port()) for port in ("8000", "8500", "8501")}
         self.printed = ""
         self.server = self.enter_context(contextlib.ExitStack())
@@ -36,15 +35,14 @@ class Reader(contextlib.ExitStack):
         actions[example.language](text)
 
     def save(self, text):
-        """A block of TOML is a file, which the comment on its first line names."""
-        Path(text.partition("\n")[0].removeprefix("# ")).write_text(text)
+        """Adds a block to the file that the comment on its first line names."""
+        with Path(re.match(r"# (\S+)\n", text)[1]).open("a") as file:
+            file.write(text + "\n")
 
     def python(self, source):
-        for start, name in self.files.items():
-            if source.startswith(start):
-                with Path(name).open("a") as file:
-                    file.write(source)
-                return
+        if re.match(r"# \w+\.py\n", source):
+            self.save(source)
+            return
         try:
             exec(source, self.names)
         finally:
@@ -63,6 +61,8 @@ class Reader(contextlib.ExitStack):
                 self.serve(*flags, **environment)
             case ["hornbill", *flags]:
                 self._run([*HORNBILL, *flags], environment)
+            case ["python", *_]:
+                self._run(words, environment)
             case ["curl", *flags]:
                 assert re.search(rf"(localhost|127\.0\.0\.1):{self.ports['8501']}/", command)
                 self._run(["curl", "--fail-with-body", "--noproxy", "*", *flags], environment)

@@ -36,63 +36,51 @@ def trainable():
     return model
 
 
-def readme(reader):
+def tutorial(reader):
     yield
-    assert json.loads(reader.printed)["predictions"][0]["classes"] == ["cat", "dog"]
+    assert reader.names["model"].predict(["sky.png"])["classes"].tolist() == [[b"blue", b"red"]]
 
 
-def applications(reader):
-    reader.files["import flask"] = "app.py"
+def add_your_own_code(reader):
     yield
+    assert json.loads(reader.printed)["predictions"][0].keys() == {"leaves"}
 
 
-def client(reader):
-    Path("models.config").write_text("""model_config_list {
-        config { name: "pets" base_path: "models/pets" }
-        config { name: "churn" base_path: "models/churn" version_labels { key: "stable" value: 1 } }
-    }""")
-    reader.serve("--model_config_file=models.config")
-    reader.names.update(x=PHOTOS, rows=ROWS)
-    yield
-    assert (reader.names["scores"].shape, reader.names["answer"].shape) == ((1, 2), (6, 3))
-
-
-def commands(reader):
-    reader.serve("models/pets")
-    yield
-    assert Path("scores.csv").read_text().startswith("account,")
-
-
-def deployment(reader):
-    shutil.copy("pets.keras", "model.h5")
+def deploy_and_monitor(reader):
     yield
     assert Path("models/pets/2/saved_model.pb").exists()
 
 
-def export(reader):
-    shutil.copy("pets.keras", "model.h5")
-    reader.names["model"] = hornbill.load("model.h5")
+def export_a_model(reader):
     yield
-    assert Path(reader.names["version"], "saved_model.pb").exists()
+    assert Path("models/pets/2/saved_model.pb").exists() and Path("pets.onnx").exists()
 
 
-def formats(reader):
-    reader.files.update({"from keras.engine": "layers.py", "# layers.py": "layers.py"})
-    yield
-    scaling = hornbill.Live("scaling.h5", custom_objects="layers.py")
-    assert_close(scaling.predict([[0, 255]]), [[-1, 1]])
-
-
-def inside(reader):
+def look_inside_a_model(reader):
     stream = np.ones((3, 1, 5, 2))
     reader.names.update(x=PHOTOS.copy(), codes=np.ones((2, 8)), row=ROWS[0], stream=stream)
-    reader.names["keras_model"] = trainable()
     yield
     assert reader.names["draws"].std(0).all()
     assert set(reader.names["state"]) == {"lstm_state_0", "lstm_state_1"}
 
 
-def live(reader):
+def move_from_tf_serving(reader):
+    """Hornbill stands in for TF Serving."""
+    yield
+    assert json.loads(Path("traffic/churn.jsonl").read_text().splitlines()[0])["instances"]
+
+
+def serve_a_picture_model(reader):
+    yield
+    assert "--image-scale=" in reader.printed
+
+
+def serve_a_text_model(reader):
+    yield
+    assert "--padding=post" in reader.printed
+
+
+def train_while_serving(reader):
     Path("app.py").write_text(
         "import flask, hornbill\n"
         "app, live = flask.Flask(__name__), hornbill.Live('model.h5')\n"
@@ -102,39 +90,40 @@ def live(reader):
     yield
 
 
-def moving(reader):
-    """Hornbill stands in for TF Serving."""
-    yield
-    assert json.loads(Path("traffic/churn.jsonl").read_text().splitlines()[0])["instances"]
-
-
-def pictures(reader):
-    Path("tokens.py").write_text("def encode(text, length):\n    return [len(text), 0, 0, 1]\n")
-    reader.files["from tokens"] = "hooks.py"
-    reader.names["jpeg_bytes"] = Path("cat.jpg").read_bytes()
-    yield
-
-
-def serving(reader):
-    yield
-    app = TestClient(reader.names["app"])
-    assert app.post("/ml/v1/models/pets:predict", json={"inputs": PHOTOS.tolist()}).is_success
-
-
-def troubleshooting(reader):
-    model = trainable()
-    reader.names.update(keras_model=model, new_weights=model.get_weights())
-    reader.names.update(y=CLASSES, x_test=ROWS, y_test=CLASSES)
-    yield
-
-
-def upgrading(reader):
+def upgrade_a_keras_file(reader):
     shutil.copy(FIXTURES / "k1-lstm-masked-h5/model.h5", "old.h5")
     sequences = np.random.default_rng(0).integers(0, 9, (16, 9))
     reader.names.update(sequences=sequences, classes=sequences[:, :1] % 2)
     yield
     tuned = reader.names["model"](np.array([[3, 1, 4, 1, 5, 0, 0, 0, 0]]))
     assert_close(json.loads(reader.printed)["predictions"], tuned)
+
+
+def use_a_model_inside_flask(reader):
+    yield
+    app = TestClient(reader.names["app"])
+    assert app.post("/ml/v1/models/pets:predict", json={"inputs": PHOTOS.tolist()}).is_success
+
+
+def commands(reader):
+    reader.serve("models/pets")
+    yield
+    assert Path("scores.csv").read_text().startswith("account,")
+
+
+def model_formats(reader):
+    yield
+    scaling = hornbill.Live("scaling.h5", custom_objects="layers.py")
+    assert_close(scaling.predict([[0, 255]]), [[-1, 1]])
+
+
+def rest_and_grpc(reader):
+    Path("models.config").write_text("""model_config_list {
+        config { name: "churn" base_path: "models/churn" version_labels { key: "stable" value: 1 } }
+    }""")
+    reader.serve("--model_config_file=models.config")
+    yield
+    assert reader.names["scores"].shape == (6, 3)
 
 
 def other_page(reader):
@@ -147,10 +136,11 @@ def other_page(reader):
     ids=lambda page: page.stem,
 )
 def test_examples_run(page, tmp_path, monkeypatch):
-    shutil.copytree(made_by("tests.manual.files"), tmp_path, dirs_exist_ok=True)
+    if page.stem != "tutorial":  # which starts from nothing
+        shutil.copytree(made_by("tests.manual.files"), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    setting = contextlib.contextmanager(globals().get(page.stem.lower(), other_page))
+    setting = contextlib.contextmanager(globals().get(page.stem.replace("-", "_"), other_page))
     with Reader() as reader:
         reader.names["x"] = ROWS
         with setting(reader):

@@ -1,4 +1,4 @@
-"""Each example of docs/extending.md, applied to a copy of the package as the page says."""
+"""Each example of the page on extending, applied to a copy of the package as the page says."""
 
 import re
 import shutil
@@ -12,11 +12,8 @@ from tests.support import run_script
 
 pytestmark = pytest.mark.slow
 
-BLOCKS = re.findall(
-    r'```\w+ title="(.+?)"(?: list="(\w+)")?\n(.*?)```',
-    (ROOT / "docs/extending.md").read_text(),
-    re.S,
-)
+PAGE = ROOT / "docs/contributing/extending.md"
+BLOCKS = re.findall(r'```\w+ title="(.+?)"\n(.*?)```', PAGE.read_text(), re.S)
 
 
 @pytest.fixture(scope="module")
@@ -24,12 +21,12 @@ def extended(tmp_path_factory):
     """The folder of a package that has every example's file and registry line."""
     folder = tmp_path_factory.mktemp("extended")
     package = shutil.copytree(Path(hornbill.__file__).parent, folder / "hornbill")
-    for name, registry, code in BLOCKS:
+    for name, code in BLOCKS:
         file = package / name
-        if registry:
+        if file.name == "registry.py":
             assert code.count("\n") == 1
             text, count = re.subn(
-                rf"(?ms)(^{registry}\b[^\n]*\[\n.*?)^\]",
+                r"(?ms)(^(?:_CLASSES|FORMATS) = \[\n.*?)^\]",
                 lambda found, line=code: f"{found[1]}{line}]",
                 file.read_text(),
             )
@@ -42,7 +39,7 @@ def extended(tmp_path_factory):
 
 
 def test_each_example_is_one_file_and_one_line():
-    assert [bool(registry) for _, registry, _ in BLOCKS] == [False, True] * 3
+    assert [name.endswith("/registry.py") for name, _ in BLOCKS] == [False, True] * 3
 
 
 @pytest.fixture

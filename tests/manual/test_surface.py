@@ -205,3 +205,20 @@ def test_the_list_has_what_the_manual_shows(page):
     others = " ".join([*NOT_OURS.values(), *NOT_PROMISED.values()]).split()
     missing = set(shown(page)) - listed - set(others)
     assert not missing, f"Add these names of {page.relative_to(ROOT)} to surface.toml: {missing}"
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("options", SURFACE["options"]),
+        ("options", [name for name in SURFACE["variables"] if name.startswith("HORNBILL_")]),
+        ("server", SURFACE["metrics"]),
+        ("rest-and-grpc", [re.split("[ :]", route)[-1] for route in SURFACE["routes"]]),
+        ("rest-and-grpc", [method for _, method in each("grpc")]),
+    ],
+    ids=["options", "variables", "metrics", "routes", "grpc"],
+)
+def test_the_reference_shows_what_the_list_has(page, names):
+    """The API page has the calls, and `--help` has the flags."""
+    text = (ROOT / f"docs/reference/{page}.md").read_text(encoding="utf-8")
+    assert [name for name in names if f"{name}`" not in text] == []

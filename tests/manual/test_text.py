@@ -14,16 +14,12 @@ from tests.manual.reader import COMMANDS
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 NOT_OURS = {
-    "deploy/install.py": "--packages",
-    "curl": "--data-binary",
     "docker": "--build-arg --read-only --target --tmpfs",
     "gunicorn": "--preload --timeout",
     "ray": "--disable-usage-stats",
-    "the random graphs": "--first --graphs --patience --seed --shrink",
+    "the fuzzer": "--seed",
     "the soak": "--minutes",
-    "uv": "--python --upgrade",
-    "uwsgi": "--http-socket --lazy-apps --master --module --processes --py-call-osafterfork",
-    "examples of a mistake": "--apikey --flag",
+    "uwsgi": "--http-socket --master --module --processes --py-call-osafterfork",
 }
 
 
@@ -55,15 +51,16 @@ def flags():
     return known
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)
 def test_links_resolve(page):
     for target, anchor in links(page):
         assert target.exists()
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_readme_lists_every_page():
-    assert set(PAGES[1:]) <= {target for target, _ in links(ROOT / "README.md")}
+def test_the_front_page_lists_every_page():
+    front = ROOT / "docs/index.md"
+    assert set(PAGES[1:]) <= {front, *(target for target, _ in links(front))}
 
 
 @each_page
@@ -77,7 +74,9 @@ def test_flags_exist(page, flags):
 
 def test_tf_servings_flags_exist(flags):
     """Their table writes them with no dashes."""
-    section = (ROOT / "docs/tf-serving.md").read_text().split("## Flags")[1].split("##")[0]
+    section = (
+        (ROOT / "docs/reference/tf-serving.md").read_text().split("## Flags")[1].split("##")[0]
+    )
     cells = " ".join(re.findall(r"^\|([^|]*)\|", section, re.MULTILINE))
     named = {"--" + name.replace("_", "-") for name in re.findall(r"`(\w+)`", cells)}
     assert named and named - flags == set()

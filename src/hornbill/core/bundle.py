@@ -8,7 +8,7 @@ assets.extra/hornbill/N.onnx          for the Nth signature, if it converts
 assets.extra/hornbill/N.prefix.npz    if that graph is only the numeric core: the string prefix
 assets.extra/hornbill/weights.bin     for a large model: the large tensors of all its ONNX graphs
 
-Exports are bundles, and every later release must open them: docs/export.md fixes the format.
+Exports are bundles, which every later release must open: see docs/reference/export-format.md.
 
 A `.tflite` source has no SavedModel and no ONNX graphs: `model.tflite` stands in for both.
 """

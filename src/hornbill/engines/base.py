@@ -1,4 +1,4 @@
-"""The interface of an engine. docs/extending.md shows how to add one."""
+"""The interface of an engine. docs/contributing/extending.md shows how to add one."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

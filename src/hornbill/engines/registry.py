@@ -1,4 +1,4 @@
-"""Every engine. docs/extending.md shows how to add one."""
+"""Every engine. docs/contributing/extending.md shows how to add one."""
 
 from collections.abc import Callable
 from pkgutil import resolve_name

@@ -1,4 +1,4 @@
-"""Every model format. docs/extending.md shows how to add one."""
+"""Every model format. docs/contributing/extending.md shows how to add one."""
 
 from hornbill.core.bundle import GraphKind
 from hornbill.formats.base import Format

@@ -1,4 +1,4 @@
-"""The interface of a step. docs/extending.md shows how to add one."""
+"""The interface of a step. docs/contributing/extending.md shows how to add one."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""Every step, and the options that they give `load`. docs/extending.md shows how to add one."""
+"""Every step and its options. docs/contributing/extending.md shows how to add one."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
