@@ -8,12 +8,12 @@ from contextlib import ExitStack
 import numpy as np
 
 from benchmarks import app_files, peers, servers
-from benchmarks.common import against, heading, row
+from benchmarks.common import heading, ratio, row
 
 OURS, THEIRS = "Hornbill", "FastAPI"
 APPS = {"text": app_files.texts, "table": app_files.rows}
 ROUTES = {THEIRS: peers.ROUTE, OURS: "/v1/models/model:predict"}
-TARGET, COMPARED = 5, 100
+COMPARED = 100
 ROUNDS, SECONDS, CONNECTIONS = 3, 1, 32
 
 
@@ -70,14 +70,9 @@ def measure(server, ask, first_number):
 
 def main():
     results = {app: compare(app) for app in APPS}
-    heading("apps", "App", "Measure", THEIRS, OURS, "Ratio", "Target")
+    heading("apps", "App", "Measure", THEIRS, OURS, "Ratio")
     for app, result in results.items():
         (their_ms, their_rate), (ms, rate) = result[THEIRS], result[OURS]
         times, rates = (f"{their_ms:.3g}", f"{ms:.3g}"), (f"{their_rate:,.0f}", f"{rate:,.0f}")
-        row(app, "Median ms, 1 connection", *times, *against(their_ms / ms, TARGET))
-        row(
-            app,
-            f"Requests/s, {CONNECTIONS} connections",
-            *rates,
-            *against(rate / their_rate, TARGET),
-        )
+        row(app, "Median ms, 1 connection", *times, ratio(their_ms, ms))
+        row(app, f"Requests/s, {CONNECTIONS} connections", *rates, ratio(rate, their_rate))

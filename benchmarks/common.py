@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).parents[1] / "build" / "benchmarks"
-# A benchmark, and whatever it starts, is on the last of these. Clients go to the first.
 CORES = [int(core) for core in os.environ.get("BENCHMARK_CORES", "0").split(",")]
+# A benchmark, and whatever it starts, is on the last core. Clients go to the first.
+CLIENT_CORE = CORES[:1]
 WORDS = [f"word{number}" for number in range(10_000)]
 USERS = list(range(10**10, 10**10 + 7000, 7))
 
@@ -25,13 +26,12 @@ def heading(name, *columns):
     """Start the table that stands under this name in the performance page."""
     print(f"\n<!-- {name} -->\n")
     row(*columns)
-    row(*["---"] * len(columns))
+    print("|---" * len(columns) + "|")
 
 
 def row(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def against(ratio, target):
-    """Two cells: how many times better than the baseline, and whether that meets the target."""
-    return f"{ratio:.2f}x", f"{target:g}x{'' if ratio >= target else ', missed'}"
+def ratio(figure, baseline):
+    return f"{figure / baseline:.2f}x"

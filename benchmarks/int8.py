@@ -11,12 +11,11 @@ import numpy as np
 from PIL import Image
 
 import hornbill
-from benchmarks.common import FOLDER, against, heading, row
+from benchmarks.common import FOLDER, heading, ratio, row
 
 PORT = Path(__file__).parents[1] / "scripts" / "port_resnet18.py"
 # The colour photographs that scikit-image installs with itself.
 PHOTOS = ["astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "rocket.jpg"]
-TARGET = 2.5
 
 
 def write_crops(folder, count=400):
@@ -52,7 +51,7 @@ def main():
     rounds = [[milliseconds(model, x) for model in models] for _ in range(9)]
     slow, quick = map(statistics.median, zip(*rounds, strict=True))
     [agreement] = models[1].report.plans["serving_default"].single.agreements
-    heading("int8", "Precision", "Engine", "ms", "Top-1 agreement", "Ratio", "Target")
-    row("float32", models[0].engine, f"{slow:.1f}", "", "", "")
+    heading("int8", "Precision", "Engine", "ms", "Top-1 agreement", "Ratio")
+    row("float32", models[0].engine, f"{slow:.1f}", "", "")
     shown = f"{agreement.share:.1%} of {agreement.samples}"
-    row("int8", models[1].engine, f"{quick:.1f}", shown, *against(slow / quick, TARGET))
+    row("int8", models[1].engine, f"{quick:.1f}", shown, ratio(slow, quick))

@@ -23,7 +23,7 @@ def main():
             partial(publish, live),
             partial(live.set_weights, live.get_weights()),
             partial(live.predict, x),
-            partial(traced(path), x),
+            partial(traced(path, live.signature().inputs), x),
         ]
         np.testing.assert_allclose(calls[2](), calls[3](), rtol=1e-3, atol=1e-5)
         row(path.stem, *(f"{median_call(call) * 1e3:.2f}" for call in calls))

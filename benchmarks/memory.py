@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 import hornbill
-from benchmarks.common import against, heading, model_paths, row
+from benchmarks.common import heading, model_paths, ratio, row
 
 ENGINES = ("onnxruntime", "openvino", "tensorflow")
 WORKERS, CYCLES, CALLS = 4, 200, 1_000_000
@@ -62,12 +62,12 @@ def serve(path, engine):
 
 
 def workers(path):
-    heading("workers", "Engine", "Keras, MB", "Hornbill, MB", "Ratio", "Target")
+    heading("workers", "Engine", "Keras, MB", "Hornbill, MB", "Ratio")
     theirs, wanted = serve(path, "keras")
     for engine in ENGINES:
         ours, answer = serve(path, engine)
         np.testing.assert_allclose(answer, wanted, rtol=1e-3, atol=1e-5)
-        row(engine, f"{theirs:,.0f}", f"{ours:,.0f}", *against(theirs / ours, 3))
+        row(engine, f"{theirs:,.0f}", f"{ours:,.0f}", ratio(theirs, ours))
 
 
 def handles(path, engine):
@@ -96,8 +96,7 @@ def growth(path, engine):
     # An open handle keeps TensorFlow's subprocess, whose leaks would otherwise end with it.
     kept = hornbill.load(path, engine=engine) if engine == "tensorflow" else None
     first, last = after(10, 1000), after(CYCLES, CALLS)
-    verdict = "5%" if last < first * 1.05 else "5%, missed"
-    row(engine, f"{first:,.1f}", f"{last:,.1f}", f"{last / first - 1:.1%}", verdict)
+    row(engine, f"{first:,.1f}", f"{last:,.1f}", f"{last / first - 1:.1%}")
     del kept
 
 
@@ -113,7 +112,7 @@ def main():
     workers(resnet50)
     heading("handles", "Engine", "One handle, MB", "Four, MB")
     for_each_engine(handles, resnet50)
-    heading("growth", "Engine", "Before, MB", "After, MB", "Growth", "Target")
+    heading("growth", "Engine", "Before, MB", "After, MB", "Growth")
     for_each_engine(growth, mlp)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.common import against, heading, row
+from benchmarks.common import heading, ratio, row
 from hornbill.core.signature import Signature, TensorSpec
 from hornbill.protocol.limits import Limits
 from hornbill.protocol.predict import decode_request
@@ -31,7 +31,7 @@ def seconds(call):
 
 
 def main():
-    heading("parse", "Values", "MB", "`json` and NumPy, ms", "Hornbill, ms", "Ratio", "Target")
+    heading("parse", "Values", "MB", "`json` and NumPy, ms", "Hornbill, ms", "Ratio")
     fractions = np.random.default_rng(0).random((1, *SHAPE))
     for name, tensor in [
         ("floats, 17 digits", fractions),
@@ -43,4 +43,4 @@ def main():
         np.testing.assert_array_equal(calls[0](), calls[1](), strict=True)
         slow, quick = np.median([[seconds(call) for call in calls] for _ in range(ROUNDS)], axis=0)
         times = f"{slow * 1e3:.1f}", f"{quick * 1e3:.1f}"
-        row(name, f"{len(body) / 1e6:.1f}", *times, *against(slow / quick, 8))
+        row(name, f"{len(body) / 1e6:.1f}", *times, ratio(slow, quick))

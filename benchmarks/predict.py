@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 import hornbill
-from benchmarks.common import USERS, WORDS, against, heading, model_paths, row
+from benchmarks.common import USERS, WORDS, heading, model_paths, ratio, row
 
-TARGETS = {"mlp": 10, "cnn": 5, "lstm": 6, "transformer": 1.8, "mobilenetv2": 2, "resnet50": 1.6}
-TARGETS |= {"text_pooled": 4, "text_bilstm": 6, "feature_space": 4, "recommender": 2}
+MODELS = ["mlp", "cnn", "lstm", "transformer", "mobilenetv2", "resnet50"]
+MODELS += ["text_pooled", "text_bilstm", "feature_space", "recommender"]
 ROUNDS, ROUND_SECONDS = 9, 0.3
 
 
@@ -64,8 +64,8 @@ def assert_same(ours, theirs):
         np.testing.assert_allclose(ours[name] if name else ours, want, rtol=1e-3, atol=1e-5)
 
 
-def main(names=TARGETS):
-    heading("predict", "Model", "Engine", "`tf.function`, µs", "Hornbill, µs", "Ratio", "Target")
+def main(names=MODELS):
+    heading("predict", "Model", "Engine", "`tf.function`, µs", "Hornbill, µs", "Ratio")
     for path in model_paths(*names):
         with hornbill.load(path) as model:
             inputs = model.signature().inputs
@@ -74,9 +74,8 @@ def main(names=TARGETS):
             assert_same(calls[1](), calls[0]())
             rounds = [[median_call(call) for call in calls] for _ in range(ROUNDS)]
             theirs, ours = np.median(rounds, axis=0) * 1e6
-            verdict = against(theirs / ours, TARGETS[path.stem])
-            row(path.stem, model.engine, f"{theirs:,.0f}", f"{ours:,.1f}", *verdict)
+            row(path.stem, model.engine, f"{theirs:,.0f}", f"{ours:,.1f}", ratio(theirs, ours))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or TARGETS)
+    main(sys.argv[1:] or MODELS)

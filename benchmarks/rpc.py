@@ -12,13 +12,13 @@ import httpx
 import numpy as np
 
 from benchmarks import servers
-from benchmarks.common import against, heading, row
+from benchmarks.common import CLIENT_CORE, heading, ratio, row
 from benchmarks.workloads import workload
 from hornbill.protocol import messages, tensors
 from hornbill.protocol.channels import grpc
 
 METHOD = "/tensorflow.serving.PredictionService/Predict"
-CALLS, CONNECTIONS, ROUNDS = 10_000, 32, 3
+CALLS, CONNECTIONS, ROUNDS = 6000, 32, 3
 
 
 def serve_nothing(port):
@@ -44,7 +44,7 @@ def call(port, message):
 
 
 def rate(port, message):
-    with tempfile.NamedTemporaryFile() as file, servers.on_the_client_core():
+    with tempfile.NamedTemporaryFile() as file, servers.on_cores(CLIENT_CORE):
         file.write(struct.pack(">BI", 0, len(message)) + message)
         file.flush()
         headers = "-H", "content-type: application/grpc", "-H", "te: trailers"
@@ -74,8 +74,8 @@ def main():
         counts = httpx.get(f"http://127.0.0.1:{server.port}/metrics", trust_env=False).text
         assert f'entrypoint="GRPC"}} {CALLS * ROUNDS + 1}\n' in counts, counts
     theirs, ours = np.median(rounds, axis=0)
-    heading("grpc", "Empty handler, calls/s", "Hornbill, calls/s", "Ratio", "Target")
-    row(f"{theirs:,.0f}", f"{ours:,.0f}", *against(ours / theirs, 0.7))
+    heading("grpc", "Empty handler, calls/s", "Hornbill, calls/s", "Ratio")
+    row(f"{theirs:,.0f}", f"{ours:,.0f}", ratio(ours, theirs))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import httpx
 import psutil
 
-from benchmarks.common import CORES
+from benchmarks.common import CLIENT_CORE
 
 _CLIENT = httpx.Client(trust_env=False, timeout=600, headers={"connection": "close"})
 
@@ -78,7 +78,7 @@ def running(arguments, ask):
         with subprocess.Popen(command, stdout=log, stderr=log) as process:
             server = Server(process.pid, port, None, 0)
             try:
-                with on_the_client_core():
+                with on_cores(CLIENT_CORE):
                     while not (reply := _try(server, ask)):
                         if process.poll() is not None or time.perf_counter() > began + 120:
                             log.seek(0)
@@ -98,26 +98,27 @@ def _is_preparing(port):
 
 
 @contextmanager
-def on_the_client_core():
+def on_cores(cores):
+    """This process runs on these meanwhile, and whatever it starts stays on them."""
     before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, CORES[:1])
+    os.sched_setaffinity(0, cores)
     try:
         yield
     finally:
         os.sched_setaffinity(0, before)
 
 
-def wrk(server, ask, connections, seconds, first_number, bad=None):
+def wrk(server, ask, connections, seconds, first_number, bad=(), cores=CLIENT_CORE):
     """The median latency in milliseconds, and right answers a second.
 
-    Every reply must be a 200 whose first number is `first_number`. With `bad`, that body is each
-    tenth request, and a tenth of the replies may be 400. A run too short for any reply is made
-    again, twice as long.
+    Every reply must be a 200 whose first number is `first_number`. The bodies in `bad` take turns
+    as each tenth request, and a tenth of the replies must then be 400. A run too short for any
+    reply is made again, twice as long.
     """
-    with tempfile.TemporaryDirectory() as folder, on_the_client_core():
+    with tempfile.TemporaryDirectory() as folder, on_cores(cores):
         bodies = Path(folder, "good"), Path(folder, "bad")
         bodies[0].write_bytes(ask.body)
-        bodies[1].write_bytes(bad or b"")
+        bodies[1].write_bytes(b"\n".join(bad))
         command = [
             *("wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=60s"),
             *("-s", Path(__file__).with_name("wrk.lua")),
@@ -128,8 +129,10 @@ def wrk(server, ask, connections, seconds, first_number, bad=None):
     median, right, refused, wrong, elapsed = map(float, printed.splitlines()[-1].split())
     if not right + refused + wrong and seconds < 30:
         server.post(ask)
-        return wrk(server, ask, connections, seconds * 2, first_number, bad)
-    if wrong or not right or refused > (bool(bad) and (right + refused + connections) / 10 + 1):
+        return wrk(server, ask, connections, seconds * 2, first_number, bad, cores)
+    # The requests in flight at the end have no reply, and may be of either kind.
+    due, slack = ((right + refused) / 10, connections) if bad else (0, 0)
+    if wrong or not right or abs(refused - due) > slack:
         sys.exit(
             f"{right:g} right answers, {refused:g} refusals and {wrong:g} failures:\n{printed}"
         )

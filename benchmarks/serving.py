@@ -2,24 +2,39 @@
 
 import signal
 from collections import defaultdict
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 import hornbill
 from benchmarks import chart, peers, servers
-from benchmarks.common import against, heading, row
+from benchmarks.common import CORES, heading, ratio, row
 from benchmarks.memory import megabytes
 from benchmarks.predict import median_call
 from benchmarks.workloads import workload, write_onnx
 
 OURS, BARE, SAME_ENGINE = "Hornbill", "The engine alone", "mosec on ONNX Runtime"
 SERVERS = [*peers.PEERS, OURS]
-RIVALS = [name for name in peers.PEERS if name != SAME_ENGINE]
-# How many times lower the latency should be, and how many times higher the rate.
-TARGETS = {"mlp": (4, 1.25), "lstm": (5, 1.5), "mobilenetv2": (1.9, 1.7)}
-ROUNDS, SECONDS, CONNECTIONS = 3, 1, 32
+ON_TENSORFLOW = [name for name in peers.PEERS if name != SAME_ENGINE]
+# By model, how long one round of a rate lasts. Pictures come so slowly that they need longer.
+SECONDS = {"mlp": 2, "lstm": 2, "mobilenetv2": 4}
+MODELS = list(SECONDS)
+ROUNDS, CONNECTIONS = 3, 32
+
+
+class Speed(NamedTuple):
+    latency: float
+    """Milliseconds, with one connection."""
+    rate: float
+    """Answers a second, with many."""
+
+
+def best(speeds):
+    """The lowest latency and the highest rate, which may come from different servers."""
+    latencies, rates = zip(*speeds, strict=True)
+    return Speed(min(latencies), max(rates))
 
 
 def request(name, work):
@@ -30,83 +45,126 @@ def request(name, work):
     return work.ask._replace(path=peers.ROUTE)
 
 
-def started(name, work):
-    theirs = ["-m", "benchmarks.peers", name, work.path, "{port}"]
-    arguments = servers.hornbill(work.path, *work.flags) if name == OURS else theirs
-    return servers.running(arguments, request(name, work))
+def setups(name, work):
+    """Python's arguments for each way in which this server is tried."""
+    if name == OURS:
+        return [servers.hornbill(work.path, *work.flags)]
+    arguments = ["-m", "benchmarks.peers", name, work.path, "{port}"]
+    if name.startswith("mosec"):
+        return [[*arguments, rows] for rows in peers.BATCH_SIZES[work.path.stem]]
+    return [arguments]
 
 
-def measure(server, name, work):
-    """Milliseconds with one connection, and answers a second with many."""
-    load = partial(servers.wrk, server, request(name, work), first_number=work.first_number)
-    server.post(request(name, work))  # Waking up is not timed.
-    latency, _ = load(1, SECONDS)
-    _, rate = load(CONNECTIONS, SECONDS * 3)
-    work.check(server.post(request(name, work)))
-    return latency, rate
+@contextmanager
+def warmed_up(arguments, ask, work):
+    with servers.running(arguments, ask) as server:
+        work.check(server.first_answer)
+        servers.wrk(server, ask, CONNECTIONS // 4, 1, work.first_number)
+        work.check(server.post(ask))
+        yield server
+
+
+def measure(server, ask, work):
+    load = partial(servers.wrk, server, ask, first_number=work.first_number)
+    server.post(ask)  # Waking up is not timed.
+    latency, _ = load(1, 1)
+    _, rate = load(CONNECTIONS, SECONDS[work.path.stem])
+    work.check(server.post(ask))
+    return Speed(latency, rate)
 
 
 def bare(model):
     """A loop of `predict` on arrays: no HTTP, JSON or JPEG."""
     [x] = model.signature().example().values()
     one, many = (median_call(partial(model.predict, x.repeat(n, 0))) for n in (1, CONNECTIONS))
-    return one * 1000, CONNECTIONS / many
+    return Speed(one * 1000, CONNECTIONS / many)
 
 
 def compare(work):
-    """The medians, by server."""
-    rounds = defaultdict(list)
+    """By server, the medians of its best setup."""
     write_onnx(work.path)
+    running, rounds, medians = [], defaultdict(list), defaultdict(list)
     with ExitStack() as stack:
-        model, running = stack.enter_context(hornbill.load(work.path)), {}
+        model = stack.enter_context(hornbill.load(work.path))
         for name in SERVERS:
-            server = running[name] = stack.enter_context(started(name, work))
-            work.check(server.first_answer)
-            servers.wrk(server, request(name, work), CONNECTIONS // 4, 1, work.first_number)
-            work.check(server.post(request(name, work)))
-            server.send(signal.SIGSTOP)
+            for arguments in setups(name, work):
+                server = stack.enter_context(warmed_up(arguments, request(name, work), work))
+                server.send(signal.SIGSTOP)
+                running.append((name, server))
         for _ in range(ROUNDS):
-            for name, server in running.items():
+            for name, server in running:
                 with server.awake():
-                    rounds[name].append(measure(server, name, work))
-            rounds[BARE].append(bare(model))
-    return {name: np.median(figures, axis=0) for name, figures in rounds.items()}
+                    rounds[name, server.port].append(measure(server, request(name, work), work))
+            rounds[BARE, None].append(bare(model))
+    for (name, _), speeds in rounds.items():
+        medians[name].append(np.median(speeds, axis=0))
+    return {name: best(speeds) for name, speeds in medians.items()}
 
 
-def speed():
-    results = {name: compare(workload(name)) for name in TARGETS}
-    for column, (key, title) in enumerate(
-        [("latency", "Median ms, 1 connection"), ("rate", f"Requests/s, {CONNECTIONS} connections")]
-    ):
-        heading(key, title, *TARGETS)
-        for name in [*SERVERS, BARE]:
-            row(name, *(_figure(result[name][column]) for result in results.values()))
-        verdicts = []
-        for model, result in results.items():
-            ratios = [result[name][column] / result[OURS][column] for name in RIVALS]
-            ratio = 1 / max(ratios) if column else min(ratios)
-            verdicts.append(against(ratio, TARGETS[model][column]))
-        row("Against the best peer", *(ratio for ratio, _ in verdicts))
-        row("Target", *(target for _, target in verdicts))
+def one_core():
+    results = {model: compare(workload(model)) for model in MODELS}
+    speeds = {name: [results[model][name] for model in MODELS] for name in [*SERVERS, BARE]}
+    rivals = {
+        "the best on TensorFlow": [best(map(r.get, ON_TENSORFLOW)) for r in results.values()],
+        SAME_ENGINE: speeds[SAME_ENGINE],
+    }
+    pairs = {name: list(zip(speeds[OURS], theirs, strict=True)) for name, theirs in rivals.items()}
+    heading("latency", "Median ms, 1 connection", *MODELS)
+    for name, each in speeds.items():
+        row(name, *(_figure(speed.latency) for speed in each))
+    for name, each in pairs.items():
+        row(f"Against {name}", *(ratio(theirs.latency, ours.latency) for ours, theirs in each))
+    heading("rate", f"Requests/s, {CONNECTIONS} connections", *MODELS)
+    for name, each in speeds.items():
+        row(name, *(_figure(speed.rate) for speed in each))
+    for name, each in pairs.items():
+        row(f"Against {name}", *(ratio(ours.rate, theirs.rate) for ours, theirs in each))
     chart.draw(results, SERVERS, OURS)
+
+
+def rates_on_one_and_two(work):
+    """The same command twice: Hornbill sizes its workers and threads to the cores that it finds."""
+    both = CORES[-2:]
+    load = partial(
+        servers.wrk,
+        ask=work.ask,
+        connections=2 * CONNECTIONS,
+        seconds=SECONDS[work.path.stem],
+        first_number=work.first_number,
+    )
+
+    def rate(server, **where):
+        _, answers = load(server, **where)
+        work.check(server.post(work.ask))
+        return answers
+
+    with ExitStack() as stack:
+        one = stack.enter_context(warmed_up(*setups(OURS, work), work.ask, work))
+        with servers.on_cores(both):
+            two = stack.enter_context(warmed_up(*setups(OURS, work), work.ask, work))
+        return np.median([(rate(one), rate(two, cores=both)) for _ in range(ROUNDS)], axis=0)
+
+
+def two_cores():
+    one, two = np.transpose([rates_on_one_and_two(workload(model)) for model in MODELS])
+    heading("two-cores", f"Requests/s, {2 * CONNECTIONS} connections", *MODELS)
+    row("One worker, one core", *map(_figure, one))
+    row("Two workers, two cores", *map(_figure, two))
+    row("Ratio", *map(ratio, two, one))
 
 
 def footprint():
     """Each server alone on the machine, so that none shares another's pages."""
     work, rounds = workload("mlp"), defaultdict(list)
     for _ in range(ROUNDS):
-        for name in ["FastAPI", "LitServe", "mosec", RIVALS[0], OURS]:
-            with started(name, work) as server:
+        for name in ["FastAPI", "mosec", OURS]:
+            with servers.running(setups(name, work)[-1], request(name, work)) as server:
                 servers.wrk(server, request(name, work), CONNECTIONS, 1, work.first_number)
                 rounds[name].append((server.start_seconds, megabytes(server.pid)))
-    medians = {name: np.median(figures, axis=0) for name, figures in rounds.items()}
     heading("footprint", "Server", "Seconds to the first answer", "MB")
-    for name, (seconds, size) in medians.items():
+    for name, figures in rounds.items():
+        seconds, size = np.median(figures, axis=0)
         row(name, f"{seconds:.2f}", f"{size:,.0f}")
-    ours = medians.pop(OURS)
-    verdicts = [against(ratio, 4) for ratio in np.min([*medians.values()], axis=0) / ours]
-    row("Against the best peer", *(ratio for ratio, _ in verdicts))
-    row("Target", *(target for _, target in verdicts))
 
 
 def _figure(value):
@@ -114,5 +172,6 @@ def _figure(value):
 
 
 def main():
-    speed()
+    one_core()
+    two_cores()
     footprint()

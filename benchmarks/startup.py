@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from benchmarks import servers
-from benchmarks.common import CORES, against, heading, model_paths, row
+from benchmarks.common import CORES, heading, model_paths, ratio, row
 from benchmarks.memory import megabytes
 from benchmarks.workloads import workload
 
@@ -31,7 +31,6 @@ x = numpy.ones({shape}, "float32")
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 SHAPES = {"mlp": (1, 30), "mobilenetv2": (1, 224, 224, 3), "large": (1, 8)}
-LARGE_MEGABYTES = 256
 ROUNDS = 3
 
 
@@ -67,10 +66,6 @@ def empty_cache():
         yield Path(folder)
 
 
-def at_most(figure, limit, text):
-    return f"at most {text}{'' if figure <= limit else ', missed'}"
-
-
 def main():
     cached()
     os.sched_setaffinity(0, CORES)
@@ -82,20 +77,19 @@ def cached():
     (path,) = model_paths("mlp")
     seconds_and_megabytes(HORNBILL, path)  # fills the cache
     runs = [[seconds_and_megabytes(each, path) for each in (KERAS, HORNBILL)] for _ in range(5)]
-    heading("startup", "", "Keras", "Hornbill", "Ratio", "Target")
+    heading("startup", "", "Keras", "Hornbill", "Ratio")
     for label, theirs, ours in zip(("Seconds", "Peak MB"), *np.median(runs, axis=0), strict=True):
-        row(label, f"{theirs:.3g}", f"{ours:.3g}", *against(theirs / ours, 4))
+        row(label, f"{theirs:.3g}", f"{ours:.3g}", ratio(theirs, ours))
 
 
 def first_loads():
-    heading("first-load", "", "Keras, s", "Hornbill, s", "Times as long", "Target")
+    heading("first-load", "", "Keras, s", "Hornbill, s", "Times as long")
     for path in model_paths("mlp", "mobilenetv2"):
         rounds = [one_round(path) for _ in range(ROUNDS)]
         theirs, *figures = np.median(rounds, axis=0)
-        targets = {"first load": 4, "another thread count": 1, "a cold server's first answer": 1.5}
-        for (label, limit), ours in zip(targets.items(), figures, strict=True):
-            times = f"{theirs:.3g}", f"{ours:.3g}", f"{ours / theirs:.2f}x"
-            row(f"{path.stem}, {label}", *times, at_most(ours / theirs, limit, f"{limit}x"))
+        labels = "first load", "another thread count", "a cold server's first answer"
+        for label, ours in zip(labels, figures, strict=True):
+            row(f"{path.stem}, {label}", f"{theirs:.3g}", f"{ours:.3g}", ratio(ours, theirs))
 
 
 def one_round(path):
@@ -111,11 +105,10 @@ def one_round(path):
 
 def large():
     (path,) = model_paths("large")
-    heading("large", "MB", "Keras", "Hornbill", "Target")
-    theirs, room = peak_megabytes(LEAN, path), 3 * LARGE_MEGABYTES
+    heading("large", "MB", "Keras", "Hornbill")
+    theirs = peak_megabytes(LEAN, path)
     with empty_cache() as cache:
         ours = peak_megabytes(HORNBILL, path)
         size = sum(file.stat().st_size for file in cache.rglob("*")) / 1e6
-    limit = theirs + room
-    row("Peak memory", f"{theirs:,.0f}", f"{ours:,.0f}", at_most(ours, limit, f"{limit:,.0f}"))
-    row("The cache", "", f"{size:,.0f}", at_most(size, room, f"{room:,.0f}"))
+    row("Peak memory", f"{theirs:,.0f}", f"{ours:,.0f}")
+    row("The cache", "", f"{size:,.0f}")

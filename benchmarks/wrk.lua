@@ -1,24 +1,26 @@
 -- Posts one body, and checks the first number of every reply. `servers.wrk` reads the last line.
-local thread, good, bad, wanted
-local sent = 0
+local thread, good, wanted
+local bad, sent = {}, 0
 
 function setup(own)
   thread = own
 end
 
-local function post(kind, path)
-  local body = io.open(path, "rb"):read("*a")
-  return #body > 0 and wrk.format("POST", nil, { ["Content-Type"] = kind }, body)
+local function post(kind, body)
+  return wrk.format("POST", nil, { ["Content-Type"] = kind }, body)
 end
 
 function init(args)
   right, refused, wrong = 0, 0, 0
-  wanted, good, bad = tonumber(args[2]), post(args[1], args[3]), post(args[1], args[4])
+  wanted, good = tonumber(args[2]), post(args[1], io.open(args[3], "rb"):read("*a"))
+  for body in io.lines(args[4]) do
+    table.insert(bad, post(args[1], body))
+  end
 end
 
 function request()
   sent = sent + 1
-  return bad and sent % 10 == 0 and bad or good
+  return #bad > 0 and sent % 10 == 0 and bad[sent / 10 % #bad + 1] or good
 end
 
 function response(status, _, body)

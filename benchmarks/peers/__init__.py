@@ -1,7 +1,7 @@
 """The other servers, each set up for speed.
 
 All take `{"instances": [row]}`, or a JPEG for a model of pictures, and answer as TF Serving does.
-All but Flask call a traced concrete function, which also decodes and resizes the JPEG.
+On TensorFlow, all but Flask call a traced concrete function, and another decodes the JPEG.
 """
 
 import base64
@@ -14,8 +14,11 @@ import numpy as np
 import orjson
 
 ROUTE = "/inference"
-# The most rows in a batch, and the milliseconds to wait for them. 32 connections fill one at once.
-BATCHING = {"mlp": (32, 1), "lstm": (32, 2), "mobilenetv2": (4, 1)}
+# The most rows in a batch. mosec is tried with each size, and LitServe takes the last. Half as many
+# rows as connections can be quickest, since one batch then fills while the other runs.
+BATCH_SIZES = {"mlp": (1, 16, 32), "lstm": (1, 16, 32), "mobilenetv2": (1, 4)}
+# How long a batch that is not full waits for more rows.
+WAIT_MS = {"mlp": 1, "lstm": 2, "mobilenetv2": 1}
 
 
 def dumps(scores):
@@ -62,13 +65,16 @@ def on_onnx_runtime(path):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path.with_suffix(".onnx"), options)
     [port] = session.get_inputs()
+    name, size = port.name, port.shape[1:3]
 
     def pixels(body):
-        image = np.asarray(Image.open(io.BytesIO(body)))
-        return resize(image, *port.shape[1:3], "bilinear") / 127.5 - 1
+        image = resize(np.asarray(Image.open(io.BytesIO(body))), *size, "bilinear")
+        image /= 127.5
+        image -= 1
+        return image
 
     decode = pixels if len(port.shape) == 4 else decoder("i4" if "int" in port.type else "f4")
-    return decode, lambda rows: session.run(None, {port.name: np.array(rows)})[0]
+    return decode, lambda rows: session.run(None, {name: np.array(rows)})[0]
 
 
 def flask_app(path):
@@ -107,13 +113,13 @@ def serve_fastapi(path, port):
 def serve_litserve(path, port):
     from benchmarks.peers.with_litserve import serve
 
-    serve(path, port, *BATCHING[path.stem])
+    serve(path, port, BATCH_SIZES[path.stem][-1], WAIT_MS[path.stem])
 
 
-def serve_mosec(path, port, engine="tensorflow", batching=True):
+def serve_mosec(path, port, rows, engine="tensorflow"):
     from benchmarks.peers.with_mosec import serve
 
-    serve(path, port, engine, *(BATCHING[path.stem] if batching else (1, 1)))
+    serve(path, port, engine, rows, WAIT_MS[path.stem])
 
 
 def as_base64(jpeg):
@@ -126,6 +132,5 @@ PEERS = {
     "FastAPI": serve_fastapi,
     "LitServe": serve_litserve,
     "mosec": serve_mosec,
-    "mosec, no batching": partial(serve_mosec, batching=False),
     "mosec on ONNX Runtime": partial(serve_mosec, engine="onnxruntime"),
 }

@@ -1,4 +1,4 @@
-"""usage: python -m benchmarks.peers PEER MODEL PORT"""
+"""usage: python -m benchmarks.peers PEER MODEL PORT [BATCH_SIZE]     (the size is for mosec)"""
 
 import sys
 from pathlib import Path
@@ -6,4 +6,4 @@ from pathlib import Path
 from benchmarks.peers import PEERS
 
 if __name__ == "__main__":
-    PEERS[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]))
+    PEERS[sys.argv[1]](Path(sys.argv[2]), *map(int, sys.argv[3:]))
