@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 _CGROUP = Path("/sys/fs/cgroup")
+_LARGE_BUFFER_BYTES = 16 << 20
 
 
 def usable_cores(cgroup: Path = _CGROUP) -> int:
@@ -22,6 +23,15 @@ def usable_cores(cgroup: Path = _CGROUP) -> int:
             if int(quota) > 0:
                 cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def reuse_large_buffers() -> None:
+    """Have glibc keep freed buffers of a picture's size, and not fault new pages in for each.
+
+    It keeps those smaller than the largest that the process has freed, so this frees a large one,
+    whose pages are never touched.
+    """
+    bytes(_LARGE_BUFFER_BYTES)
 
 
 def return_freed_memory() -> None:

@@ -163,3 +163,18 @@ def test_a_model_that_cannot_take_such_pictures_is_refused(description, message)
 def test_a_model_quantised_to_pixel_bytes_takes_either_description(scale, red):
     got = seen(plain((200, 40, 0)), (2, 2, 3), "u1", scale, "area", Quantisation(1 / 128, 128))
     assert got[0, 0].tolist() == [red, 40, 0]
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("method", ["bilinear", "bicubic", "lanczos3"])
+def test_a_picture_of_which_little_is_read_gives_the_same_pixels(channels, method):
+    """Shrunk 21 times, each new pixel lies exactly on an old one."""
+    values = np.random.default_rng(0).integers(0, 256, (21 * 5, 21 * 7, channels), "u1")
+    got = seen(Image.fromarray(values.squeeze()), (5, 7, channels), "f4", "0..255", method)
+    np.testing.assert_allclose(got, values[10::21, 10::21], atol=255e-5)
+
+
+@pytest.mark.parametrize("size", [(30, 40), (17, 23), (3, 4)])
+def test_caffes_channels_are_reversed_at_any_size(size):
+    want = seen(NOISE, (*size, 3))[..., ::-1] - np.float32([103.939, 116.779, 123.68])
+    np.testing.assert_array_equal(seen(NOISE, (*size, 3), "f4", "caffe"), want)

@@ -5,9 +5,12 @@ from PIL import Image
 
 from hornbill.core.signature import Array
 from hornbill.errors import InputError
+from hornbill.process.machine import reuse_large_buffers
 from hornbill.steps.image.decoding import decode
 from hornbill.steps.image.description import RESIZES, ImageDescription, Scale
-from hornbill.steps.image.resizing import resize
+from hornbill.steps.image.resizing import resize, rows_taken
+
+reuse_large_buffers()
 
 
 def pixels(picture: object, description: ImageDescription, max_pixels: int) -> Array:
@@ -31,23 +34,41 @@ def pixels(picture: object, description: ImageDescription, max_pixels: int) -> A
 
 
 def _resized(image: Image.Image, description: ImageDescription) -> Array:
-    """A new array of (height, width, channels) in float32."""
+    """A new array of (height, width, channels) in float32, its channels in their final order."""
     width, height = description.width or image.width, description.height or image.height
     if method := RESIZES[description.resize].pillow:
         image = image.resize((width, height), Image.Resampling[method])
-    values = np.asarray(image).reshape(image.height, image.width, description.channels)
+    order = slice(None, None, -1 if description.scale.bgr else 1)
     if image.size == (width, height):
-        return values.astype(np.float32)
-    return resize(values, height, width, description.resize)
+        return _array(image)[..., order].astype(np.float32, order="C")
+    few = 3 * rows_taken(image.height, height, description.resize) < image.height
+    values, channels = _Rows(image) if few else _array(image), range(description.channels)[order]
+    return resize(values, height, width, description.resize, tuple(channels))
+
+
+def _array(image: Image.Image) -> Array:
+    return np.asarray(image).reshape(image.height, image.width, -1)
+
+
+class _Rows:
+    """Copies only the rows that are asked for. A whole photo would take as long as decoding it."""
+
+    def __init__(self, image: Image.Image) -> None:
+        self._image, self.shape = image, (image.height, image.width, len(image.getbands()))
+
+    def take(self, rows: Array, /, axis: int) -> Array:
+        boxes = ((0, row, self.shape[1], row + 1) for row in rows.ravel().tolist())
+        data = b"".join([self._image.crop(box).tobytes() for box in boxes])
+        return np.frombuffer(data, np.uint8).reshape(*rows.shape, *self.shape[1:])
 
 
 def _scaled(values: Array, scale: Scale) -> Array:
-    """Apply the pixel scale, in place where possible."""
-    values = np.ascontiguousarray(values[..., ::-1] if scale.bgr else values)
+    """Apply the pixel scale in place."""
     lines = values.reshape(len(values), -1)
 
     def along_a_line(numbers: tuple[float, ...]) -> Array:
-        return np.tile(np.array(numbers, np.float32), lines.shape[1] // len(numbers))
+        each = np.array(numbers, np.float32)
+        return each if len(each) == 1 else np.tile(each, values.shape[1])
 
     if scale.divisor != 1:
         lines /= np.float32(scale.divisor)

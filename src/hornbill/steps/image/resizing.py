@@ -6,6 +6,7 @@ out in float32, as TensorFlow's are, so that both round to the same taps.
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import Protocol
 
 import numpy as np
 
@@ -15,38 +16,82 @@ _Taps = tuple[Array, Array]
 """Old positions and their weights, each of shape (taps, new size)."""
 
 _CUBIC_TABLE = 1024
-_BAND_VALUES = 1 << 16
+_BAND_VALUES = 1 << 17
 
 
-def resize(pixels: Array, height: int, width: int, method: str) -> Array:
-    """An array of (height, width, channels) in float32, from one of any size and type."""
-    old_height, old_width, channels = pixels.shape
-    # Channels are folded into the width, since NumPy is slow along an axis of three.
-    flat = pixels.reshape(old_height, old_width * channels)
-    rows, row_weights = _taps(method, old_height, height, 1)
-    columns, column_weights = _taps(method, old_width, width, channels)
-    resized = np.empty((height, width * channels), np.float32)
+class Pixels(Protocol):
+    """As much of an array of (height, width, channels) as `resize` needs."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def take(self, rows: Array, /, axis: int) -> Array: ...
+
+
+def rows_taken(old_height: int, height: int, method: str) -> int:
+    """How many rows `resize` takes from its pixels, counting a row each time."""
+    return _taps(method, old_height, height)[0].size
+
+
+def resize(
+    pixels: Pixels, height: int, width: int, method: str, channels: tuple[int, ...] | None = None
+) -> Array:
+    """An array of (height, width, channels) in float32, from one of any size and type.
+
+    `channels` are the numbers of those to keep, in their new order. The default is all of them.
+    """
+    old_height, old_width, depth = pixels.shape
+    channels = channels or tuple(range(depth))
+    rows, row_weights = _taps(method, old_height, height)
+    used, columns, column_weights = _taps_in_a_line(method, old_width, width, depth, channels)
+    resized = np.empty((height, width * len(channels)), np.float32)
     # A band at a time stays in the processor's cache, and needs no fresh memory from the system.
-    step = max(1, _BAND_VALUES // (len(rows) * max(flat.shape[1], columns.size)))
-    for start in range(0, height, step):
-        band = slice(start, start + step)
-        lines = flat[rows[:, band]].astype(np.float32)
-        lines *= row_weights[:, band, np.newaxis]
-        taken = lines.sum(axis=0).take(columns, axis=1, mode="wrap")  # the quickest mode
-        taken *= column_weights
-        taken.sum(axis=1, out=resized[band])
-    return resized.reshape(height, width, channels)
+    line = (old_width if used is None else len(used)) * depth
+    step = max(1, _BAND_VALUES // max(len(rows) * line, columns.size))
+    with np.errstate():  # it restores the size of the buffer too
+        np.setbufsize(16)  # or NumPy would copy short lines and their weights into a long one
+        for start in range(0, height, step):
+            band = slice(start, start + step)
+            lines = pixels.take(rows[:, band], axis=0)
+            if used is not None:
+                lines = lines.take(used, axis=2, mode="wrap")  # the quickest mode
+            # Channels are folded into the width, since NumPy is slow along an axis of three.
+            lines = lines.reshape(len(rows), -1, line).astype(np.float32)
+            lines *= row_weights[:, band, np.newaxis]
+            taken = _sum(lines, lines[0]).take(columns, axis=1, mode="wrap")
+            taken *= column_weights
+            _sum(taken.swapaxes(0, 1), resized[band])
+    return resized.reshape(height, width, -1)
+
+
+def _sum(terms: Array, out: Array) -> Array:
+    """The sum of two or more terms, without the copy of the first that `np.sum` starts with."""
+    np.add(terms[0], terms[1], out)
+    for number in range(2, len(terms)):
+        out += terms[number]
+    return out
 
 
 @lru_cache(32)
-def _taps(method: str, old: int, new: int, channels: int) -> _Taps:
+def _taps(method: str, old: int, new: int) -> _Taps:
     places, weights = _METHODS[method](np.float32(old) / np.float32(new), new)
     if method in ("bicubic", "lanczos3", "lanczos5"):  # the others repeat the edge instead
         weights = weights * ((places >= 0) & (places < old))
         weights /= weights.sum(axis=0)
-    first = places.clip(0, old - 1).astype(np.intp) * channels
-    each = first[..., np.newaxis] + np.arange(channels)
-    return each.reshape(len(places), -1), weights.astype(np.float32).repeat(channels, axis=1)
+    return places.clip(0, old - 1).astype(np.intp), weights.astype(np.float32)
+
+
+@lru_cache(32)
+def _taps_in_a_line(
+    method: str, old: int, new: int, depth: int, channels: tuple[int, ...]
+) -> tuple[Array | None, Array, Array]:
+    """The columns to cut a line down to, if most have no tap, and each value's taps in the rest."""
+    places, weights = _taps(method, old, new)
+    used = None
+    if places.size <= old // 2:
+        used, places = places.ravel(), np.arange(places.size).reshape(places.shape)
+    each = places[..., np.newaxis] * depth + channels
+    return used, each.reshape(len(places), -1), weights.repeat(len(channels), axis=1)
 
 
 def _centres(ratio: np.float32, new: int) -> Array:
