@@ -7,9 +7,26 @@ site_dir: build/site
 nav:
   - index.md
   - tutorial.md
-  - How-to guides: how-to/
+  - How-to guides:
+      - how-to/serve-a-picture-model.md
+      - how-to/serve-a-text-model.md
+      - how-to/serve-a-table-model.md
+      - how-to/use-a-model-inside-flask.md
+      - how-to/move-from-tf-serving.md
+      - how-to/*.md
   - concepts.md
-  - Reference: reference/
+  - Reference:
+      - reference/api.md
+      - reference/options.md
+      - reference/input.md
+      - reference/model-formats.md
+      - reference/old-keras.md
+      - reference/commands.md
+      - reference/data-files.md
+      - reference/server.md
+      - reference/rest-and-grpc.md
+      - reference/tf-serving.md
+      - reference/*.md
   - Contributing: contributing/
   - "*"
 
