@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 
 from soak.client import Client
-from soak.models import FAST, HEAVY
+from soak.models import FAST, HEAVY, TEXT
 from soak.server import Server
 from soak.verdict import Line, judge
 from soak.wires import HUNG_SECONDS, WIRES
@@ -89,6 +89,7 @@ def one_round(server):
     """Each ends with the same processes at the same age, so that their memory can be compared."""
     for fault in (
         lambda: server.swap(FAST),
+        lambda: server.swap(TEXT),
         lambda: server.swap(HEAVY),
         server.kill_tensorflow,
         server.kill_server_worker,

@@ -10,6 +10,7 @@ from soak import models
 from soak.verdict import Loss
 from soak.wires import Cut, Hung, Refused
 
+_SHARES = {models.FAST: 0.35, models.TEXT: 0.25, models.HEAVY: 0.2, models.SPARED: 0.2}
 _BAD, _ABANDONED = 0.1, 0.02
 # Otherwise every connection would end up in the one worker that is never killed.
 _RECONNECT = 0.02
@@ -48,16 +49,16 @@ class Client(Thread):
 
     def _act(self):
         random, wire = self._random, self._wire
-        name = str(random.choice(models.NAMES, p=[0.6, 0.2, 0.2]))
-        x = random.normal(size=(random.integers(1, 9), models.WIDTH)).astype("f4")
+        name = str(random.choice(list(_SHARES), p=list(_SHARES.values())))
+        x = models.some_rows(name, random)
         if (roll := random.random()) < _ABANDONED:
-            wire.abandon(name, wire.encode(name, x), random)
+            wire.abandon(name, self._encode(name, x), random)
             return "abandoned"
         return self._ask_badly(name, x) if roll < _ABANDONED + _BAD else self._ask(name, x)
 
     def _ask(self, name, x):
         oldest = self._server.available[name]
-        y, told = self._wire.send(name, self._wire.encode(name, x))
+        y, told = self._wire.send(name, self._encode(name, x))
         possible = range(oldest, self._server.published[name] + 1)
         if any(models.is_right(name, v, x, y) for v in possible if told in (None, v)):
             return "right"
@@ -65,13 +66,15 @@ class Client(Thread):
 
     def _ask_badly(self, name, x):
         bodies = [
-            self._wire.encode(name, x)[:-3],
-            self._wire.encode(name, x, key="other"),
+            self._encode(name, x)[:-3],
+            self._wire.encode(name, "other", x),
             b"\xff" + self._random.bytes(100),
         ]
         # Only TensorFlow can refuse a graph a shape, so the fast model would start a third worker.
-        if name != models.FAST:
-            bodies.append(self._wire.encode(name, x[:, 1:]))
+        if name in models.ON_TENSORFLOW:
+            bodies.append(self._encode(name, x[:, 1:]))
+        if name == models.TEXT:
+            bodies.append(self._encode(name, np.ones(len(x), "f4")))
         body = bodies[self._random.integers(len(bodies))]
         try:
             self._wire.send(name, body)
@@ -81,6 +84,9 @@ class Client(Thread):
                 return self._note("wrong", f"a refusal says too much: {error}")
             return "refused"
         return self._note("wrong", f"{body!r} was answered")
+
+    def _encode(self, name, x):
+        return self._wire.encode(name, models.input_name(name), x)
 
     def _note(self, outcome, what):
         if len(self.problems) < 3:

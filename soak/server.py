@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import urllib3
 
-from soak.models import FAST, HEAVY, NAMES, SPARED, WIDTH, source
+from soak.models import HEAVY, NAMES, ON_TENSORFLOW, WIDTH, source
 from soak.verdict import TREE, Kill
 from tests.server.running import HORNBILL, free_port
 from tests.support import is_gone, wait_until
@@ -58,7 +58,8 @@ class Server:
         assert "Ready" in self.log, "The server did not start."
         engines = wait_until(self._final_engines, _START_SECONDS)
         assert engines.keys() == set(NAMES), "A model did not load."
-        assert engines[FAST] != engines[HEAVY] == engines[SPARED] == "tensorflow", engines
+        for name, engine in engines.items():
+            assert (engine == "tensorflow") == (name in ON_TENSORFLOW), engines
         self.available.update(NAMES)
         self._settle()
 
@@ -128,7 +129,7 @@ class Server:
 
     def _settle(self):
         """Never ends if a retired version's process stays behind."""
-        wait_until(lambda: len(self._tensorflows()) == 2)
+        wait_until(lambda: len(self._tensorflows()) == len(ON_TENSORFLOW))
 
     def _family(self):
         """The server's living processes, with those whose parents have been killed."""

@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import struct
 from contextlib import suppress
 
 import grpc
@@ -24,6 +25,10 @@ class Cut(Exception):
 
 class Refused(Exception):
     """The server says that the request is wrong."""
+
+
+def _v2_input(key, x):
+    return {"name": key, "datatype": "BYTES" if x.dtype == object else "FP32", "shape": x.shape}
 
 
 class _Rest:
@@ -59,7 +64,7 @@ class _Rest:
 class RestServing(_Rest):
     path = "/v1/models/{}:predict"
 
-    def encode(self, name, x, key="x"):
+    def encode(self, name, key, x):
         return json.dumps({"inputs": {key: x.tolist()}}).encode()
 
     def decode(self, reply):
@@ -69,8 +74,8 @@ class RestServing(_Rest):
 class RestV2(_Rest):
     path = "/v2/models/{}/infer"
 
-    def encode(self, name, x, key="x"):
-        tensor = {"name": key, "datatype": "FP32", "shape": x.shape, "data": x.ravel().tolist()}
+    def encode(self, name, key, x):
+        tensor = {**_v2_input(key, x), "data": x.ravel().tolist()}
         return json.dumps({"inputs": [tensor]}).encode()
 
     def decode(self, reply):
@@ -108,9 +113,13 @@ class _Grpc:
 class GrpcServing(_Grpc):
     path = "/tensorflow.serving.PredictionService/Predict"
 
-    def encode(self, name, x, key="x"):
+    def encode(self, name, key, x):
         shape = {"dim": [{"size": size} for size in x.shape]}
-        tensor = {"dtype": "DT_FLOAT", "tensor_shape": shape, "tensor_content": x.tobytes()}
+        if x.dtype == object:
+            values = {"dtype": "DT_STRING", "string_val": [text.encode() for text in x]}
+        else:
+            values = {"dtype": "DT_FLOAT", "tensor_content": x.tobytes()}
+        tensor = {"tensor_shape": shape, **values}
         request = messages.PredictRequest(model_spec={"name": name}, inputs={key: tensor})
         return request.SerializeToString()
 
@@ -123,11 +132,13 @@ class GrpcServing(_Grpc):
 class GrpcV2(_Grpc):
     path = "/inference.GRPCInferenceService/ModelInfer"
 
-    def encode(self, name, x, key="x"):
+    def encode(self, name, key, x):
+        if x.dtype == object:
+            raw = b"".join(struct.pack("<I", len(text)) + text for text in map(str.encode, x))
+        else:
+            raw = x.tobytes()
         return messages.ModelInferRequest(
-            model_name=name,
-            inputs=[{"name": key, "datatype": "FP32", "shape": x.shape}],
-            raw_input_contents=[x.tobytes()],
+            model_name=name, inputs=[_v2_input(key, x)], raw_input_contents=[raw]
         ).SerializeToString()
 
     def decode(self, raw):

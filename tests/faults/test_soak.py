@@ -9,6 +9,7 @@ import pytest
 
 from soak import models
 from soak.client import Client
+from soak.models import answer
 from soak.verdict import Kill, Loss, judge
 from soak.wires import Cut, Hung, Refused
 
@@ -38,10 +39,25 @@ def test_a_leak_shows_even_in_a_small_process():
     assert failures(memory=[FLAT[0], {"tree": 101e6, "spared": 11e6}]) == ["memory, spared"]
 
 
-def answer(name, version, x):
-    first, second = models._weights(name, version % 2)
-    y = np.tanh(x @ first) @ second
-    return y if name == models.FAST else np.i0(y) / np.exp(abs(y))
+def test_a_text_gets_the_ids_that_keras_gives_it():
+    from tensorflow.keras.preprocessing.text import Tokenizer
+    from tensorflow.keras.utils import pad_sequences
+
+    random, tokenizer = np.random.default_rng(0), Tokenizer(oov_token="<OOV>")
+    tokenizer.word_index = models._word_index(1)
+    texts = [text for _ in range(50) for text in models.some_rows(models.TEXT, random)]
+    rows = tokenizer.texts_to_sequences(texts)
+    assert min(map(len, rows)) == 0 and max(map(len, rows)) > models.WIDTH
+    padded = pad_sequences(rows, models.WIDTH, padding="post", truncating="post")
+    assert [models._ids(text, 1) for text in texts] == padded.tolist()
+
+
+def with_another_versions_words(name, x):
+    """What a server would answer if it swapped the text model and kept the old tokenizer."""
+    if name != models.TEXT:
+        return answer(name, 2, x)
+    first, second, table = models._weights(name, 0)
+    return np.tanh(table[np.array([models._ids(text, 1) for text in x])] @ first) @ second
 
 
 def fail(error):
@@ -57,7 +73,8 @@ def fail(error):
         (lambda name, x: (answer(name, 2, x)[::-1], 2), ["wrong"]),
         (lambda name, x: (answer(name, 3, x), 2), ["wrong"]),
         (lambda name, x: (answer(name, 1, x), 1), ["wrong"]),  # retired already
-        (lambda name, x: (np.r_[answer(name, 2, x[:1]), answer(name, 3, x[1:])], None), ["wrong"]),
+        (lambda name, x: (np.r_[answer(name, 2, x)[:1], answer(name, 3, x)[1:]], None), ["wrong"]),
+        (lambda name, x: (with_another_versions_words(name, x), 2), ["wrong"]),
         (lambda name, x: fail(Hung()), ["hung"]),
         (lambda name, x: fail(Cut()), ["other failures"]),
         (lambda name, x: fail(Refused()), ["other failures"]),
@@ -70,13 +87,15 @@ def test_a_client_judges_each_reply(reply, found):
         transport = "gRPC"
         abandon = close = __init__ = lambda *_: None
 
-        def encode(self, name, x, key="x"):
+        def encode(self, name, key, x):
             return [x, key, None, None]
 
         def send(self, name, body):
             if client.counts.total() > 100:
                 stop.set()
-            if len(body) != 4 or body[0].shape[1] != models.WIDTH or body[1] != "x":
+            if len(body) != 4 or body[1] != models.input_name(name):
+                raise Refused
+            if body[0].dtype != object and body[0].shape[1:] != (models.WIDTH,):
                 raise Refused
             return reply(name, body[0])
 
