@@ -28,7 +28,7 @@ class HornbillError(Exception):
     """The base of every error that Hornbill raises. Its message shows no URL's secrets."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
+        super().__init__(*[redact(arg) if isinstance(arg, str) else arg for arg in args])
 
 
 class InputError(HornbillError, ValueError):
@@ -40,7 +40,7 @@ class InputError(HornbillError, ValueError):
 
     def __init__(self, *args: object, row: int | None = None, reason: str = "") -> None:
         super().__init__(*args)
-        self.row, self.reason = row, redact(reason) or str(self)
+        self.row, self.reason = row, redact(reason) if reason else str(self)
 
 
 class OptionError(HornbillError, ValueError):

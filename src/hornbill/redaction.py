@@ -53,8 +53,11 @@ def redact(text: str, known: Iterable[str] = ()) -> str:
             url = word[start.start() :]
             for form in (url, str(PurePath(url))) if shown(url) != url else ():
                 text = text.replace(form, shown(url)).replace(repr(form)[1:-1], shown(url))
-    text = _URL_IN_TEXT.sub(lambda url: shown(_body(url)) + _ending(url), text)
-    text = _BARE_QUERY.sub(lambda query: query[0][0] + _HIDDEN + _ending(query), text)
+    # Most messages lack the marks that each pattern needs, and looking for those is far quicker.
+    if ":/" in text:
+        text = _URL_IN_TEXT.sub(lambda url: shown(_body(url)) + _ending(url), text)
+    if "=" in text:
+        text = _BARE_QUERY.sub(lambda query: query[0][0] + _HIDDEN + _ending(query), text)
     return _BARE_PASSWORD.sub(f"{_HIDDEN}@", text) if "@" in text else text
 
 
