@@ -37,11 +37,15 @@ def lstm(folder):
 
 
 def towers(folder):
-    """Two inputs and two outputs, out of alphabetical order. Each id column has its own table."""
+    """Two inputs and two outputs, out of alphabetical order. Each id column has its own table.
+
+    The first id is computed from both columns, so only a run shows that it is too large.
+    """
     layers = keras.layers
     pair = keras.Input((2,), dtype="int32", name="pair")
     age = keras.Input((1,), name="age")
-    parts = [layers.Embedding(10, 4)(pair[:, 0]), layers.Embedding(100, 4)(pair[:, 1]), age]
+    first = pair[:, 0] + pair[:, 1] // 100
+    parts = [layers.Embedding(10, 4)(first), layers.Embedding(100, 4)(pair[:, 1]), age]
     hidden = layers.Dense(8, activation="tanh")(layers.Concatenate()(parts))
     outputs = {"rating": layers.Dense(1)(hidden), "genre": layers.Dense(4, "softmax")(hidden)}
     x = {"pair": np.array([[0, 99], [9, 3], [4, 50]], "i4"), "age": np.array([[1], [2], [0]], "f4")}

@@ -17,6 +17,7 @@ BYTES = signature(x=("u1", (None, 2)))
 LONGS = signature(x=("i8", (None, 2)))
 TEXT = signature(x=("O", (None,)))
 IDS = signature(x=("f4", (None, 2), range(10)))
+COLUMNS = signature(x=("f4", (None, 3), None, False, (range(-5, 5), None, range(300))))
 PAIR = signature(b=("f4", (None, 1)), a=("O", (None,)))
 
 
@@ -32,6 +33,7 @@ PAIR = signature(b=("f4", (None, 1)), a=("O", (None,)))
         (LONGS, [[2**62 + 1, -3]], [[2**62 + 1, -3]]),
         (TEXT, ["é", b"a\0"], ["é".encode(), b"a\0"]),
         (TEXT, np.array(["a", "bc"]), [b"a", b"bc"]),
+        (COLUMNS, [[-5.5, np.inf, 299.5]], [[-5.5, np.inf, 299.5]]),
         (IDS, [[9.9, -0.5]], np.float32([[9.9, -0.5]]).tolist()),
     ],
 )
@@ -68,6 +70,8 @@ def test_input_with_one_meaning_converts(checked, given, meant):
         (TEXT, [["a"], ["b", "c"]], "ragged"),
         (TEXT, ["\ud800"], "valid Unicode"),
         (IDS, [[3, 10]], r"'x' must hold ids from 0 to 9; got 10.0 at \[0, 1\]"),
+        (COLUMNS, [[0, 0, 0], [0, 0, 300]], r"from 0 to 299 in column 2; got 300.0 at \[1, 2\]"),
+        (COLUMNS, [[np.nan, 0, 0]], "from 0 to 4 in column 0; got nan"),
         (IDS, [[-1, 3]], "got -1"),
         (IDS, [[np.nan, 3]], "got nan"),
         (PAIR, np.zeros((2, 1)), "takes the inputs 'b', 'a'; got one unnamed"),

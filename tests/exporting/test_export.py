@@ -157,6 +157,8 @@ def test_renamed_inputs_keep_their_order_and_their_engine(zoo, tmp_path):
     with hornbill.load(version, engine="onnxruntime") as again:
         assert list(again.signature().outputs) == ["rating", "kind"]
         assert_close(again.predict(list(feed.values()))["kind"], recorded["genre"])
+        with pytest.raises(hornbill.InputError, match="'a/ids' must hold ids from 0 to 99"):
+            again.predict([[[0, 100]], [[1]]])
 
 
 def test_a_keras_model_s_saved_model_takes_its_real_input_names(tmp_path):

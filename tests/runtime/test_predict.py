@@ -86,6 +86,11 @@ def test_an_id_outside_the_table_is_refused_and_harms_nothing(lstm, bad):
     assert_close(model.predict(recorded["x"]), recorded["y"])
 
 
+def test_an_id_outside_the_table_of_its_column_is_refused(towers):
+    with pytest.raises(InputError, match=r"0 to 99 in column 1; got 100 at \[1, 1\]"):
+        towers[0].predict({"pair": [[0, 99], [0, 100]], "age": [[1], [1]]})
+
+
 def test_an_id_that_only_the_graph_can_judge_fails_alone(towers):
     model, recorded = towers
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
 
 from hornbill.core.columns import Columns, read, split
 from hornbill.core.composites import Ragged, Sparse
-from hornbill.core.values import Array, Arrays, check_ids, to_array
+from hornbill.core.values import Array, Arrays, ColumnCheck, ColumnIds, check_ids, to_array
 from hornbill.errors import InputError
 
 __all__ = [
@@ -54,9 +55,18 @@ class TensorSpec:
 
     It is set where the type is only a guess, and the model itself computes with integers as given.
     """
+    column_ids: ColumnIds = field(default=(), compare=False, repr=False)
+    """Like `ids`, for each position on the last axis, where columns have tables of their own.
+
+    A column that may hold any number has `None`.
+    """
 
     EXACT: ClassVar[str] = "hornbill/exact"
     """The name of such an input's first axis in a SignatureDef, which tells clients."""
+
+    @cached_property
+    def _check_columns(self) -> ColumnCheck:
+        return ColumnCheck(self.column_ids, self.dtype)
 
     def __str__(self) -> str:
         kind = "string" if self.dtype.kind == "O" else self.dtype.name
@@ -137,11 +147,13 @@ class Signature:
             array = feed[name]
             if type(array) is not np.ndarray or array.dtype != spec.dtype or array.dtype.hasobject:
                 array = feed[name] = to_array(name, array, spec.dtype, spec.exact)
-            if not self._fits(array.shape, spec.shape):
-                if self.binding:
-                    array = feed[name] = self._reshaped(name, array, spec)
-                else:
-                    rows = None
+            fits = self._fits(array.shape, spec.shape)
+            if not fits and self.binding:
+                array = feed[name] = self._reshaped(name, array, spec)
+            elif not fits:
+                rows = None
+            if spec.column_ids and (fits or self.binding):
+                spec._check_columns(name, array)
             if spec.ids is not None:
                 check_ids(name, array, spec.ids)
             if rows is None:

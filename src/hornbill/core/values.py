@@ -17,6 +17,7 @@ from hornbill.errors import InputError
 
 Array = npt.NDArray[Any]
 Arrays = dict[str, Array]
+ColumnIds = tuple[range | None, ...]
 
 EXACT_IN_FLOAT = 2**53
 MAX_RANK = 32
@@ -69,13 +70,29 @@ def check_ids(name: str, array: Array, ids: range) -> None:
     # On one row, min and max cost five times as much as this.
     if not (array.item(array.argmin()) > ids.start - 1 and array.item(array.argmax()) < ids.stop):
         inside = (array > ids.start - 1) & (array < ids.stop)
-        _refuse(
-            name,
-            f"ids from {max(ids.start, 0)} to {ids.stop - 1}",
-            array,
-            int(np.argmin(inside)),
-            "Encode the input with the vocabulary that the model was trained with.",
-        )
+        _refuse_id(name, ids, array, int(inside.argmin()))
+
+
+class ColumnCheck:
+    """As `check_ids`, with a range for each position on the last axis. None allows any value."""
+
+    def __init__(self, ranges: ColumnIds, dtype: np.dtype[Any]) -> None:
+        self._ranges = {column: ids for column, ids in enumerate(ranges) if ids is not None}
+        self._columns = np.array(list(self._ranges), np.intp)
+        bounds = np.array([(ids.start - 1, ids.stop) for ids in self._ranges.values()]).T
+        # Arrays of one type compare quicker.
+        with np.errstate(over="ignore"):
+            alike = bounds.astype(dtype, order="C")
+        self._below, self._above = alike if np.array_equal(alike, bounds) else bounds
+
+    def __call__(self, name: str, array: Array) -> None:
+        ids = array.take(self._columns, -1)
+        inside = (ids > self._below) & (ids < self._above)
+        if np.count_nonzero(inside) < inside.size:
+            row, place = divmod(int(inside.argmin()), len(self._columns))
+            column = self._columns.item(place)
+            index = row * array.shape[-1] + column
+            _refuse_id(name, self._ranges[column], array, index, f" in column {column}")
 
 
 def _holds_text(level: list[Any]) -> bool:
@@ -163,6 +180,11 @@ def _check_whole(name: str, array: Array, dtype: np.dtype[Any]) -> None:
         _refuse(name, wanted, array, int(np.argmin(good)), "Correct or round the value.")
 
 
+def _refuse_id(name: str, ids: range, array: Array, index: int, where: str = "") -> NoReturn:
+    advice = "Encode the input with the vocabulary that the model was trained with."
+    _refuse(name, f"ids from {max(ids.start, 0)} to {ids.stop - 1}{where}", array, index, advice)
+
+
 def _refuse_item(name: str, wanted: str, array: Array, index: int) -> NoReturn:
     item = array.flat[index]
     if isinstance(item, list | tuple | np.ndarray):
@@ -185,7 +207,11 @@ def _refuse_ragged(name: str) -> NoReturn:
 
 
 def _refuse(name: str, wanted: str, array: Array, index: int, advice: str) -> NoReturn:
-    item = array.flat[index]
+    item = array.item(index)
     shown = reprlib.repr(item.item() if isinstance(item, np.generic) else item)
-    where = f" at {[int(i) for i in np.unravel_index(index, array.shape)]}" if array.ndim else ""
+    place: list[int] = []
+    for size in reversed(array.shape):  # several times quicker than `np.unravel_index`
+        index, position = divmod(index, size)
+        place.insert(0, position)
+    where = f" at {place}" if place else ""
     raise InputError(f"Input {name!r} must hold {wanted}; got {shown}{where}. {advice}") from None

@@ -89,7 +89,7 @@ def _unstudied(manifest: Manifest) -> Manifest:
     """`manifest` with only what reading gives: names, types, shapes and whether there is state."""
     signatures = {}
     for name, old in manifest.signatures.items():
-        inputs = {key: replace(spec, ids=None) for key, spec in old.inputs.items()}
+        inputs = {key: replace(spec, ids=None, column_ids=()) for key, spec in old.inputs.items()}
         signatures[name] = replace(old, inputs=inputs, rowwise=False, mergeable=False)
     facts = {name: Facts(stateful=old.stateful) for name, old in manifest.facts.items()}
     return replace(manifest, signatures=signatures, facts=facts, files={}, libraries={})

@@ -10,6 +10,7 @@ from hornbill.core.probes import Findings, examine
 from hornbill.core.probes.hints import Hint
 from hornbill.core.probes.probe import save_probes
 from hornbill.core.signature import Arrays, Signature
+from hornbill.core.values import ColumnIds
 from hornbill.formats.base import Source
 from hornbill.prefix.operations import UnsupportedError
 from hornbill.tf.graph import effects, safety, signature_defs
@@ -18,8 +19,9 @@ from hornbill.tf.graph.composites import with_composites
 from hornbill.tf.graph.frozen import Frozen, freeze
 from hornbill.tf.graph.frozen.dropout import without_dropout
 from hornbill.tf.graph.hints import hints_for
-from hornbill.tf.graph.ids import IdRange, id_ranges
+from hornbill.tf.graph.ids import IdRange, column_ranges, id_ranges
 from hornbill.tf.graph.interior import GraphInterior, with_witnesses
+from hornbill.tf.graph.nodes import every_node, is_compiled
 from hornbill.tf.graph.session import TensorFlowSession
 from hornbill.tf.onnx import to_onnx
 from hornbill.tf.onnx.recurrent import unfused_layers
@@ -78,18 +80,21 @@ class TensorFlowBundler:
         signature, facts = self._bundle.manifest.signatures[name], self._bundle.manifest.facts[name]
         if facts.stateful:
             return signature, replace(facts, unconverted=_STATEFUL, unmergeable=_STATEFUL)
-        frozen, ids, hints, why, notes = None, {}, {}, None, []
+        frozen, ids, columns, hints, why, notes = None, {}, {}, {}, None, []
         try:
             if convert:
                 frozen = freeze(self._reference, name, weights_apart=True)
                 ids = id_ranges(frozen)
+                # A lookup that XLA compiles answers any id, with the table's nearest row.
+                if not any(map(is_compiled, every_node(self._reference.meta_graph.graph_def))):
+                    columns = column_ranges(frozen)
                 frozen, settings = without_dropout(frozen)
                 hints = hints_for(frozen, self._reference)
                 hints |= {key: Hint(only=value) for key, value in settings.items()}
                 notes += [_dropout_note(settings)] if settings else []
         except Exception as error:
             why = f"its graph could not be frozen: {_first_line(error)}"
-        signature = _with_ids(signature, ids)
+        signature = _with_ids(signature, ids, columns)
         interior = GraphInterior(frozen, self._reference, bool(ids)) if frozen else None
         findings = examine(signature, partial(self.run, name), hints, interior)
         del interior
@@ -157,11 +162,15 @@ def _dropout_note(settings: Arrays) -> str:
     return f"Dropout is off where {values}. Only TensorFlow answers other calls, at random."
 
 
-def _with_ids(signature: Signature, ids: dict[str, IdRange]) -> Signature:
+def _with_ids(
+    signature: Signature, ids: dict[str, IdRange], columns: dict[str, ColumnIds]
+) -> Signature:
     inputs = dict(signature.inputs)
     for name, found in ids.items():
         if found.exact:
             inputs[name] = replace(inputs[name], ids=range(found.low, found.high))
+    for name, ranges in columns.items():
+        inputs[name] = replace(inputs[name], column_ids=ranges)
     return replace(signature, inputs=inputs)
 
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
+from hornbill.core.values import ColumnIds
+from hornbill.tf.graph.columns import SELECTIONS, columns_in, operand
+from hornbill.tf.graph.constants import scalar, wraps_negatives
 from hornbill.tf.graph.evaluation import outline
 from hornbill.tf.graph.frozen import Frozen
 from hornbill.tf.graph.nodes import always_runs
@@ -35,76 +38,121 @@ class IdRange:
     exact: bool
 
 
+class _Lookup(NamedTuple):
+    """One table's use of one input."""
+
+    key: str
+    ids: IdRange
+    steps: list[tf.Tensor]
+    """The tensors from the lookup's result back to the input, if `ids` is exact."""
+
+    @property
+    def selects(self) -> bool:
+        return any(step.op.type in SELECTIONS for step in self.steps[1:])
+
+    @property
+    def reads_all(self) -> bool:
+        """Whether `ids` is proven for every element of the input."""
+        return self.ids.exact and not self.selects
+
+    @property
+    def hint(self) -> IdRange:
+        """Where to draw the whole input from. Its other parts may allow no negative ids."""
+        return replace(self.ids, low=0) if self.selects else self.ids
+
+
 def id_ranges(frozen: Frozen) -> dict[str, IdRange]:
     """The range of each input whose values index a table or name a one-hot class."""
-    found: dict[str, list[IdRange]] = {}
-    for _, key, ids in _lookups(frozen):
-        found.setdefault(key, []).append(ids)
+    found: dict[str, list[_Lookup]] = {}
+    for lookup in _lookups(frozen):
+        found.setdefault(lookup.key, []).append(lookup)
     ranges = {}
     for key, uses in found.items():
         # A hint must not narrow a proven range: what it cut off would be refused wrongly.
-        uses = [ids for ids in uses if ids.exact] or uses
-        low, high = max(ids.low for ids in uses), min(ids.high for ids in uses)
-        ranges[key] = IdRange(low, high, uses[0].exact)
+        proven = [use.ids for use in uses if use.reads_all]
+        ids = proven or [use.hint for use in uses]
+        low, high = max(each.low for each in ids), min(each.high for each in ids)
+        ranges[key] = IdRange(low, high, bool(proven))
     return ranges
+
+
+def column_ranges(frozen: Frozen) -> dict[str, ColumnIds]:
+    """For each input that has tables for single columns: the proven range of each column.
+
+    A column is a position on the last axis, and is None if it is free. TensorFlow refuses any call
+    with an element that, truncated toward zero, is outside its column's range.
+    """
+    lookups = [lookup for lookup in _lookups(frozen) if lookup.ids.exact]
+    found: dict[str, list[range | None]] = {}
+    # Tables that read a whole input come last. They only narrow what others have found.
+    for lookup in sorted(lookups, key=lambda lookup: lookup.reads_all):
+        if lookup.reads_all and lookup.key not in found:
+            continue
+        low, high, path = lookup.ids.low, lookup.ids.high, lookup.steps[:0:-1]
+        for column in columns_in(path):
+            if lookup.key not in found:
+                found[lookup.key] = [None] * path[0].shape[-1]
+            ids = found[lookup.key][column] or range(low, high)
+            found[lookup.key][column] = range(max(ids.start, low), min(ids.stop, high))
+    return {key: tuple(columns) for key, columns in found.items()}
 
 
 def covered_nodes(frozen: Frozen) -> set[str]:
     """The lookups, and the casts before them, that are safe for ids within an exact `IdRange`."""
-    return {name for path, _, ids in _lookups(frozen) if ids.exact for name in path}
+    return {step.op.name for use in _lookups(frozen) if use.reads_all for step in use.steps}
 
 
-def _lookups(frozen: Frozen) -> Iterator[tuple[list[str], str, IdRange]]:
-    """For each input of each lookup: the nodes that lead there, its key, and the range implied."""
+def _lookups(frozen: Frozen) -> Iterator[_Lookup]:
     nodes = {node.name: node for node in frozen.graph.node}
     lookups = [node.name for node in frozen.graph.node if node.op in {*_GATHERS, "OneHot"}]
     if not lookups:
         return
     graph, _ = outline(frozen.graph)
     keys = {tensor: key for key, tensor in frozen.inputs.items()}
+    needed = _needed(list(map(graph.get_tensor_by_name, frozen.outputs.values())))
     for op in map(graph.get_operation_by_name, lookups):
         size = _size(op)
         if not size:
             continue
         indices = op.inputs[op.type in _GATHERS]
         steps, ids = _trace(indices, size)
-        source, path = steps[-1], [op.name, *(step.op.name for step in steps)]
-        if source.name in keys:
-            # An empty table, or a branch not taken, checks nothing.
+        if steps[-1].name in keys:
+            # An empty table, a branch not taken, or a lookup that is optimised away checks nothing.
             checked = (
                 op.type in _GATHERS
                 and bool(op.inputs[0].shape.num_elements())
                 and always_runs(nodes, op.name)
+                and op.name in needed
             )
-            yield path, keys[source.name], replace(ids, exact=ids.exact and checked)
+            ids = replace(ids, exact=ids.exact and checked)
+            yield _Lookup(keys[steps[-1].name], ids, [op.outputs[0], *steps])
         else:
             for name in sorted(origins(indices) & keys.keys()):
-                yield path, keys[name], IdRange(0, size, exact=False)
+                yield _Lookup(keys[name], IdRange(0, size, exact=False), [])
+
+
+def _needed(outputs: list[tf.Tensor]) -> set[str]:
+    """The operations of which `outputs` need the values, and not only the shapes."""
+    seen, stack = set(), [tensor.op for tensor in outputs]
+    while stack:
+        if (op := stack.pop()).name not in seen and op.type not in SHAPE_ONLY:
+            seen.add(op.name)
+            stack += [tensor.op for tensor in op.inputs]
+    return seen
 
 
 def _size(op: tf.Operation) -> int | None:
     if op.type == "OneHot":
-        return _scalar(op.inputs[1])
-    axis = _scalar(op.inputs[2]) if op.type == "GatherV2" else 0
+        return scalar(op.inputs[1])
+    axis = scalar(op.inputs[2]) if op.type == "GatherV2" else 0
     size: int | None = None if axis is None else op.inputs[0].shape[axis]
     return size
 
 
-def _scalar(tensor: tf.Tensor) -> int | None:
-    op = tensor.op
-    if op.type == "Cast" and (op.inputs[0].dtype, tensor.dtype) == (tf.int32, tf.int64):
-        return _scalar(op.inputs[0])
-    if op.type == "StridedSlice" and tensor.shape.rank == 0 and op.inputs[0].shape.rank == 1:
-        vector, begin = tf.get_static_value(op.inputs[0]), tf.get_static_value(op.inputs[1])
-        return None if vector is None or np.shape(begin) != (1,) else int(vector[begin[0]])
-    value = tf.get_static_value(tensor)
-    return None if value is None or np.ndim(value) else int(value)
-
-
 def _trace(tensor: tf.Tensor, size: int) -> tuple[list[tf.Tensor], IdRange]:
-    """Follows a lookup's indices back through the operations that keep every element.
+    """Follows a lookup's indices back through the operations that only move or select elements.
 
-    Returns the tensors on the way, and the range that the last of them must lie in.
+    Returns the tensors on the way, and the range for those elements of the last that arrive.
     """
     ids, steps = IdRange(0, size, exact=True), []
     while True:
@@ -112,28 +160,18 @@ def _trace(tensor: tf.Tensor, size: int) -> tuple[list[tf.Tensor], IdRange]:
         op = tensor.op
         if op.type in _KEEP_ELEMENTS:
             tensor = op.inputs[0]
+        elif op.type in SELECTIONS:
+            tensor = operand(op)
         elif op.type == "Cast":
             faithful = op.inputs[0].dtype.name in _FAITHFUL_CASTS.get(tensor.dtype.name, ())
             rounds = tensor.dtype.is_floating and size >= _WHOLE_FLOAT32S
             ids = replace(ids, exact=ids.exact and faithful and not rounds)
             tensor = op.inputs[0]
-        elif ids.low == 0 and _wraps_negatives(op, size):
+        elif ids.low == 0 and wraps_negatives(op, size):
             ids = replace(ids, low=-size)
             tensor = op.inputs[2]
         else:
             return steps, ids
-
-
-def _wraps_negatives(op: tf.Operation, size: int) -> bool:
-    """Whether `op` is Keras 3's `where(ids < 0, ids + size, ids)`."""
-    if op.type not in ("Select", "SelectV2") or not op.outputs[0].dtype.is_integer:
-        return False
-    test, shifted, ids = op.inputs[0].op, op.inputs[1].op, op.inputs[2]
-    return (
-        (test.type, shifted.type) in (("Less", "AddV2"), ("Less", "Add"))
-        and test.inputs[0].name == shifted.inputs[0].name == ids.name
-        and (_scalar(test.inputs[1]), _scalar(shifted.inputs[1])) == (0, size)
-    )
 
 
 def origins(tensor: tf.Tensor, stops: Collection[str] = ()) -> set[str]:

@@ -1,6 +1,6 @@
 """Walking and editing a GraphDef as plain data. Nothing here runs or imports an operation."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -42,6 +42,25 @@ def data_inputs(node: NodeDef) -> list[str]:
     return [source for source in node.input if not source.startswith("^")]
 
 
+def subscript_of(bounds: Iterable[Any], attribute: Callable[[str], int]) -> list[Any]:
+    """A StridedSlice as the items of a Python subscript, from the begin, end and step of each."""
+    items: list[Any] = []
+    for n, (begin, end, step) in enumerate(bounds):
+        masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
+        on = {mask for mask in masks if attribute(f"{mask}_mask") >> n & 1}
+        if "ellipsis" in on:
+            items.append(...)
+        elif "new_axis" in on:
+            items.append(None)
+        elif "shrink_axis" in on:
+            items.append(begin)
+        else:
+            items.append(
+                slice(None if "begin" in on else begin, None if "end" in on else end, step)
+            )
+    return items
+
+
 def ancestry(nodes: Nodes, tensors: Iterable[str], fed: Collection[str] = ()) -> list[NodeDef]:
     """The nodes that `tensors` need when `fed` are given, each after its inputs."""
     given = {*map(in_full, fed), *(f"^{node_of(tensor)}" for tensor in fed)}
@@ -77,6 +96,11 @@ def origin(nodes: Nodes, tensor: str, through: Collection[str] = ("Identity",)) 
 def always_runs(nodes: Nodes, name: str) -> bool:
     """Whether the node runs exactly once on every call: it is outside any TF1 cond or loop."""
     return all(node.op not in ("Switch", "Enter") for node in ancestry(nodes, [name]))
+
+
+def is_compiled(node: NodeDef) -> bool:
+    """Whether the node calls a function that was saved with `jit_compile=True`."""
+    return "_XlaMustCompile" in node.attr and bool(node.attr["_XlaMustCompile"].b)
 
 
 def called_by(node: NodeDef) -> list[str]:

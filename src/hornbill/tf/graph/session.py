@@ -21,7 +21,7 @@ from hornbill.errors import EngineError, InputError, ModelError, for_strangers
 from hornbill.process.gpu import Gpu
 from hornbill.tf.graph import examples, meta_graph, operations, row_splits, safety, short_inputs
 from hornbill.tf.graph.devices import require_gpu, session_config
-from hornbill.tf.graph.nodes import WHILES, in_full, reachable
+from hornbill.tf.graph.nodes import WHILES, in_full, is_compiled, reachable
 from hornbill.tf.graph.steep_maxima import unfused
 
 tf1 = tf.compat.v1
@@ -134,7 +134,7 @@ class TensorFlowSession:
                 nodes = reachable(self.meta_graph.graph_def, fetches, feeds)
                 loops = any(_loops(node.op) for node in nodes)
                 run = (self._stoppable if loops else self._plain)(feeds, fetches)
-                if loops and (self._xla or any(map(_is_compiled, nodes))):
+                if loops and (self._xla or any(map(is_compiled, nodes))):
                     run = partial(_exit_if_overdue, run)
                 self._callables[signature] = run
             return self._callables[signature]
@@ -165,10 +165,6 @@ class TensorFlowSession:
 def _loops(op: str) -> bool:
     """A tf.data pipeline loops too, inside one operation."""
     return op in WHILES or op == "LoopCond" or "Dataset" in op or "Iterator" in op
-
-
-def _is_compiled(node: Any) -> bool:
-    return "_XlaMustCompile" in node.attr and bool(node.attr["_XlaMustCompile"].b)
 
 
 def _exit_if_overdue(run: Callable[..., list[Any]], *arrays: Array) -> list[Any]:

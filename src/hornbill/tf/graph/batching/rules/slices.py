@@ -1,33 +1,18 @@
 """Rules for operations that take a part of a tensor, and must leave the rows' axis whole."""
 
-from collections.abc import Iterator
-from types import EllipsisType
 from typing import Any
 
 from hornbill.tf.graph.batching.call import ACROSS, Call, apart, labels, require_free
 from hornbill.tf.graph.batching.rules.table import rule
 from hornbill.tf.graph.batching.sizes import Dim, grows, quotient
 from hornbill.tf.graph.batching.states import Dependence, Tensor
+from hornbill.tf.graph.nodes import subscript_of
 
 
 def subscript(call: Call) -> list[Any]:
     """A StridedSlice as the items of a Python subscript. Its numbers may be symbols."""
-
-    def parts() -> Iterator[slice | Dim | EllipsisType | None]:
-        bounds = zip(call.sizes(1), call.sizes(2), call.numbers(3), strict=True)
-        for n, (begin, end, step) in enumerate(bounds):
-            masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
-            on = {mask for mask in masks if call.attr(f"{mask}_mask") >> n & 1}
-            if "ellipsis" in on:
-                yield ...
-            elif "new_axis" in on:
-                yield None
-            elif "shrink_axis" in on:
-                yield begin
-            else:
-                yield slice(None if "begin" in on else begin, None if "end" in on else end, step)
-
-    return list(parts())
+    bounds = zip(call.sizes(1), call.sizes(2), call.numbers(3), strict=True)
+    return subscript_of(bounds, call.attr)
 
 
 @rule("StridedSlice")
