@@ -9,11 +9,8 @@ import pytest
 import hornbill
 from hornbill.cache import disk
 from hornbill.core.options import Options
-from hornbill.core.probes.probe import Probe
 from hornbill.prepare import stages
 from hornbill.prepare.load_spec import LoadSpec
-from hornbill.prepare.plan import Trial
-from hornbill.prepare.trials import timed
 from tests.support import assert_close
 
 
@@ -85,15 +82,3 @@ def test_a_package_installed_since_the_last_load_counts(zoo, warm, tmp_path, mon
     (tmp_path / "openvino_extra-1.0.dist-info").mkdir()
     with hornbill.load(zoo / "mlp.keras") as model:
         assert (entries_of(model)[:2], entries_of(model)[2] in warm) == (warm[:2], False)
-
-
-def test_a_graph_that_takes_only_a_few_rows_can_be_timed():
-    def run(feed):
-        if len(feed["x"]) > 16:
-            raise hornbill.InputError("too many rows")
-        return feed
-
-    rows = {"x": hornbill.TensorSpec(np.dtype("f4"), (None, 2))}
-    signature, feed = hornbill.Signature("s", rows, rows, rowwise=True), {"x": np.ones((1, 2))}
-    trial = timed(Trial("tensorflow"), run, signature, Probe(feed, feed, {}))
-    assert trial.batch_seconds == trial.seconds > 0

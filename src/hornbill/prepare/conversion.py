@@ -13,7 +13,8 @@ from hornbill.engines.registry import reference_client, reference_engine
 from hornbill.errors import NoTensorFlowError
 from hornbill.prepare.bundlers import Bundler
 from hornbill.prepare.plan import Trial
-from hornbill.prepare.trials import for_any_rows, timed
+from hornbill.prepare.timing import timed
+from hornbill.prepare.trials import for_any_rows
 from hornbill.process.subprocess import Subprocess, SubprocessLost
 
 STAGE_SECONDS = 1800

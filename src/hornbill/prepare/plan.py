@@ -18,7 +18,7 @@ OWN_PROBE = "probe.npz"
 _WORTH_A_COPY = 1.15
 # One run of an engine aims to take at most this long, which bounds its memory and its latency.
 _RUN_SECONDS = 0.1
-_MOST_ROWS = 1024
+MOST_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Trial:
     """The time of a call with one row."""
     batch_seconds: float | None = None
     """The time per row, in a batch."""
+    batch_rows: int | None = None
+    """The size of that batch, if a larger one took longer per row."""
     declined: int = 0
     """How many probes it left to the reference, as it would such calls."""
     rejected: str | None = None
@@ -95,7 +97,13 @@ class Plan:
 
     @property
     def rows_per_run(self) -> int:
-        return max(1, min(_MOST_ROWS, int(_RUN_SECONDS / (self.batch.batch_seconds or 1e-3))))
+        return max(1, min(MOST_ROWS, int(_RUN_SECONDS / (self.batch.batch_seconds or 1e-3))))
+
+    @property
+    def rows_per_call(self) -> int:
+        """The most rows of a run that go into the engine at once."""
+        most = 1 if self.batch.static else self.batch.batch_rows or MOST_ROWS
+        return min(most, self.rows_per_run)
 
 
 @dataclass(frozen=True)
@@ -118,10 +126,23 @@ def choose(trials: list[Trial], engine: str) -> tuple[Trial, Trial] | None:
     # Each declined call costs a run on TensorFlow, so speed decides among those that decline least.
     least = min((trial.declined for trial in passed if not trial.is_reference), default=0)
     passed = [trial for trial in passed if trial.declined <= least]
-    single = min(passed, key=lambda trial: trial.seconds or inf)
-    if single.is_reference:
-        return single, single
-    siblings = [t for t in passed if t.engine == single.engine and not t.is_reference]
+    quickest = min(passed, key=lambda trial: trial.seconds or inf)
+    if quickest.is_reference:
+        return quickest, quickest
+    by_engine: dict[str, list[Trial]] = {}
+    for trial in passed:
+        if not trial.is_reference:
+            by_engine.setdefault(trial.engine, []).append(trial)
+    # A lone row and a row under load count alike.
+    return min(
+        map(_variants, by_engine.values()),
+        key=lambda pair: (pair[0].seconds or inf) + (pair[1].batch_seconds or 0),
+    )
+
+
+def _variants(siblings: list[Trial]) -> tuple[Trial, Trial]:
+    """Of one engine's variants, that for one row and that for several."""
+    single = min(siblings, key=lambda trial: trial.seconds or inf)
     batch = min(siblings, key=lambda trial: trial.batch_seconds or 0)
     if (single.batch_seconds or 0) <= (batch.batch_seconds or 0) * _WORTH_A_COPY:
         batch = single

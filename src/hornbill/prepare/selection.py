@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from math import inf
 from pathlib import Path
 from typing import Self
@@ -17,6 +17,7 @@ from hornbill.engines.reference import ReferenceEngine
 from hornbill.engines.registry import engines_for
 from hornbill.errors import EngineError, InputError
 from hornbill.prepare.plan import Trial, choose
+from hornbill.prepare.timing import LAPS
 from hornbill.prepare.trials import TRIAL_SECONDS, TrialRunner, setup_for
 from hornbill.process.gpu import Gpu
 from hornbill.process.subprocess import Subprocess
@@ -64,7 +65,7 @@ class EngineSelector:
             times = [trial.seconds for trial in others if trial.seconds]
             would_win = bool(times) and (reference.seconds or inf) < min(times)
             if (self._gpu or (would_win and not is_fresh)) and bundle.probes_path(name).exists():
-                [reference] = self._run([Trial(reference.engine, REFERENCE)], bundle, name, entry)
+                [reference] = self._run([[Trial(reference.engine, REFERENCE)]], bundle, name, entry)
             # The reference is the last resort, so it is never rejected.
             trials[name] = [*others, replace(reference, rejected=None, caveat=reference.rejected)]
         return _with_xla_for_all_or_none(trials)
@@ -88,12 +89,12 @@ class EngineSelector:
                 done += [Trial(engine.name, variant, rejected=why) for variant in variants[:1]]
             else:
                 queues.append([Trial(engine.name, variant) for variant in variants])
-        if bundle.size > _LARGE_BYTES:
-            rounds = [[trial] for queue in queues for trial in queue]
+        if self._one_at_a_time(bundle):
+            for trial in chain(*queues):
+                done += self._run([[trial]], bundle, name, entry)
         else:
             rounds = [list(filter(None, trials)) for trials in zip_longest(*queues)]
-        for trials in rounds:
-            done += self._run(trials, bundle, name, entry)
+            done += self._run(rounds, bundle, name, entry)
         return sorted(done, key=lambda trial: list(self._runners).index(trial.engine))
 
     def _obstacle(self, engine: Engine, bundle: Bundle, name: str) -> str | None:
@@ -104,8 +105,16 @@ class EngineSelector:
             return None if facts.provable else "no probe can show that its answers are right"
         return facts.unconverted
 
-    def _run(self, trials: list[Trial], bundle: Bundle, name: str, entry: Path) -> list[Trial]:
-        """Verify trials of different engines side by side, and then time each that has passed."""
+    def _one_at_a_time(self, bundle: Bundle) -> bool:
+        return bundle.size > _LARGE_BYTES or bool(self._gpu)
+
+    def _run(
+        self, rounds: list[list[Trial]], bundle: Bundle, name: str, entry: Path
+    ) -> list[Trial]:
+        """Verify each round's trials, of different engines, side by side. Time those that pass.
+
+        They take their laps in turn, so that a busy second on the machine does not decide.
+        """
 
         def verify(trial: Trial) -> Trial:
             setup = setup_for(trial, bundle, name, entry, self._threads, self._gpu)
@@ -115,13 +124,17 @@ class EngineSelector:
         def time(trial: Trial) -> Trial:
             return trial if trial.rejected else self._ask(trial, lambda runner: runner.time(trial))
 
-        verified = list(self._pool.map(verify, trials))
-        if any(trial.rejected for trial in verified):
-            # A full disk is no fact about the engine, and must not be cached as one.
-            require_room(entry, _PACKED_GROWTH * bundle.size * len(trials))
-        finished = list(map(time, verified))
-        if bundle.size > _LARGE_BYTES or self._gpu:  # only the end of a process frees all of it
-            for trial in trials:
+        finished: list[Trial] = []
+        for trials in rounds:
+            verified = list(self._pool.map(verify, trials))
+            if any(trial.rejected for trial in verified):
+                # A full disk is no fact about the engine, and must not be cached as one.
+                require_room(entry, _PACKED_GROWTH * bundle.size * len(trials))
+            finished += map(time, verified)
+        for _ in range(LAPS - 1):
+            finished = list(map(time, finished))
+        if self._one_at_a_time(bundle):  # only the end of a process frees all of the model
+            for trial in finished:
                 self._runners[trial.engine].kill()
                 self._runners[trial.engine] = _runner(trial.engine)
         return finished

@@ -1,24 +1,21 @@
 """A trial: holding one variant of one engine to a signature's probes, and then timing it."""
 
 import importlib
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from hornbill import cache
 from hornbill.core import deadlines
 from hornbill.core.bundle import Bundle, GraphKind
-from hornbill.core.probes.probe import Mismatch, Probe, load_probes
-from hornbill.core.rows import fixed_rows, in_chunks, row_count
+from hornbill.core.probes.probe import Mismatch, load_probes
+from hornbill.core.rows import fixed_rows, in_chunks
 from hornbill.core.signature import Arrays, Signature, TensorSpec
 from hornbill.engines.base import STATIC, Declined, Setup
 from hornbill.engines.registry import ENGINES
-from hornbill.errors import InputError
 from hornbill.prepare.plan import Trial
+from hornbill.prepare.timing import Stopwatch
 from hornbill.process.gpu import Gpu
 
 Run = Callable[[Arrays], Arrays]
@@ -26,9 +23,6 @@ Run = Callable[[Arrays], Arrays]
 TRIAL_SECONDS = 600
 """An engine that takes longer than this over one part of a trial counts as hung."""
 
-_TIMING_SECONDS = 0.15
-# Timing ends early, after this many seconds, for a model so quick that it has run this often.
-_AMPLE_CALLS, _AMPLE_SECONDS = 100, 0.04
 # A model that takes a logarithm declines every probe but those that are all positive.
 _LEAST_ANSWERED = 2
 
@@ -47,6 +41,7 @@ class TrialRunner:
 
     def __init__(self, engine: str) -> None:
         self._engine = ENGINES[engine]
+        self._stopwatches: dict[str, Stopwatch] = {}  # by variant
 
     def import_library(self) -> None:
         importlib.import_module(self._engine.library)  # a subprocess has switched telemetry off
@@ -81,43 +76,20 @@ class TrialRunner:
                 # The reference would answer such a call. The first probe, though, is the one timed.
                 if not errors or (len(errors) < _LEAST_ANSWERED and number == len(asked)):
                     return trial.reject(f"it failed on a probe: {reason}")
-        self._verified = run, setup.signature, probes[0]
+        stopwatch = Stopwatch(trial, run, setup.signature, probes[0], setup.threads)
+        self._stopwatches[trial.variant] = stopwatch
         return replace(trial, error=max(errors), declined=len(asked) - len(errors))
 
     def time(self, trial: Trial) -> Trial:
-        """Time the trial that has just passed `verify`."""
-        return timed(trial, *self._verified)
+        """`trial`, which has passed `verify`, with its best times after one more lap.
+
+        It is returned as it is if another variant has crashed the subprocess since.
+        """
+        stopwatch = self._stopwatches.get(trial.variant)
+        return stopwatch.lap(trial) if stopwatch else trial
 
 
 def for_any_rows(run: Run, signature: Signature, variant: str) -> Run:
     """`run`, made to take any number of rows where the graph or the variant fixes that number."""
     step = 1 if variant == STATIC else fixed_rows(signature)
     return partial(in_chunks, run, step=step, exact=True) if step else run
-
-
-def timed(trial: Trial, run: Run, signature: Signature, probe: Probe) -> Trial:
-    """`trial` with its times. The first probe holds the fewest rows that the model takes."""
-    seconds = _best_time(run, probe.feed)
-    rows = row_count(probe.feed) if signature.rowwise else 1
-    if trial.static or not signature.rowwise or fixed_rows(signature):
-        return replace(trial, seconds=seconds, batch_seconds=seconds / rows)
-    rows = 32 if seconds < 0.005 else 4
-    batch = {name: np.repeat(array, rows, axis=0) for name, array in probe.feed.items()}
-    try:
-        return replace(trial, seconds=seconds, batch_seconds=_best_time(run, batch) / rows)
-    except (Declined, InputError):  # a graph may allow only a few rows at a time
-        return replace(trial, seconds=seconds, batch_seconds=seconds)
-
-
-def _best_time(run: Run, feed: Arrays) -> float:
-    """The quickest of several calls: whatever else the machine is doing can only slow one down."""
-    times: list[float] = []
-    spent, enough = 0.0, _TIMING_SECONDS
-    while len(times) < 3 or spent < enough:
-        start = time.perf_counter()
-        run(feed)
-        times.append(time.perf_counter() - start)
-        spent += times[-1]
-        if len(times) == _AMPLE_CALLS:
-            enough = _AMPLE_SECONDS
-    return min(times)

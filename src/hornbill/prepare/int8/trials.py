@@ -15,7 +15,8 @@ from hornbill.engines.base import Declined, Setup
 from hornbill.errors import OptionError
 from hornbill.prepare.int8.agreement import Yardstick
 from hornbill.prepare.plan import OWN_PROBE, Trial
-from hornbill.prepare.trials import Run, TrialRunner, timed
+from hornbill.prepare.timing import timed
+from hornbill.prepare.trials import Run, TrialRunner
 
 _ROWS_TO_PICK_BY = 16
 _BATCHES = (2, 7, 16)
@@ -78,7 +79,7 @@ class Int8TrialRunner(TrialRunner):
             return replace(trial, rejected="its answer to a row depends on the batch")
         [probe] = self._bundle.probes(self._signature.name, most=1)
         save_probes(folder / OWN_PROBE, [replace(probe, answer=run(probe.feed))])
-        return timed(trial, run, self._signature, probe)
+        return timed(trial, run, self._signature, probe, self._threads)
 
     def _start(self, graph: Path, variant: str, folder: Path | None = None) -> Run:
         folder = folder or self._scratch / f"{self._engine.name}-{graph.stem}"
