@@ -104,7 +104,8 @@ class FirstLoad:
 
         def convert_into(draft: Path) -> None:
             nonlocal is_fresh
-            target, is_fresh = stages.bundle_in(read.folder, draft), True
+            target = stages.bundle_in(read.folder, draft)
+            is_fresh = spec.threads == spec.engine_threads
             with self._start_bundler(plain.kind, plain) as bundler:
                 save_trials(draft, convert(plain, target, bundler, spec.threads, selector.settle))
 
@@ -140,7 +141,7 @@ class FirstLoad:
         if not self._selector:
             if self._spec.gpu:
                 _require_gpu(self._spec.gpu, kind)
-            self._selector = EngineSelector(kind, self._spec.threads, self._spec.gpu)
+            self._selector = EngineSelector(kind, self._spec.engine_threads, self._spec.gpu)
             self._cleanup.enter_context(self._selector)
         return self._selector
 

@@ -37,7 +37,7 @@ class LoadSpec:
     """A source and the options of its load. Raises ModelError if the source cannot be hashed.
 
     Once it has found or made its read entry, it is pinned: from then on it means that entry,
-    whatever changes on disk.
+    whatever changes on disk. `workers` is how many processes will run the model side by side.
     """
 
     quantization: "Quantization | None" = None
@@ -45,10 +45,13 @@ class LoadSpec:
     provisional = False
     """Whether the model is to run on its reference as soon as it is read, with no later stage."""
 
-    def __init__(self, source: Path, options: Options) -> None:
+    def __init__(self, source: Path, options: Options, workers: int = 1) -> None:
         check_name(options.engine)
         self.source, self.options = source, options
         self.threads = options.threads or usable_cores()
+        """For a first load, and for the reference's subprocess, which all the workers share."""
+        self.engine_threads = options.threads or max(1, self.threads // workers)
+        """For the engines in each worker, and for the trials that choose them."""
         self.gpu = Gpu.named(options.device, options.gpu_memory_mb)
         with _readable():
             self.found = identify(source)

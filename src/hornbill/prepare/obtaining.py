@@ -93,7 +93,8 @@ class _FirstLoads:
         own: Future[BaseException | None] = Future()
         # Two copies of a source may have other files beside them, and so other outcomes.
         quantization = spec.quantization and spec.quantization.key
-        wanted = (spec.key, *spec.paths, spec.threads, spec.gpu, spec.provisional, quantization)
+        machine = spec.engine_threads, spec.gpu
+        wanted = (spec.key, *spec.paths, *machine, spec.provisional, quantization)
         if (outcome := self._outcomes.setdefault(wanted, own)) is not own:
             if failure := outcome.result():
                 raise failure

@@ -44,7 +44,7 @@ def conversion_key(spec: LoadSpec, read: cache.Entry) -> str:
 
 
 def selection_key(spec: LoadSpec, converted: cache.Entry) -> str:
-    machine = processor(), spec.threads, spec.options.device
+    machine = processor(), spec.engine_threads, spec.options.device
     return cache.key_of(converted.identity, spec.software.selecting, machine)
 
 
@@ -84,7 +84,7 @@ class Prepared:
         return setup
 
     def setup_in(self, folder: Path, name: str, trial: Trial) -> Setup:
-        return setup_for(trial, self.bundle, name, folder, self.spec.threads, self.spec.gpu)
+        return setup_for(trial, self.bundle, name, folder, self.spec.engine_threads, self.spec.gpu)
 
     def is_whole(self) -> bool:
         return all(cache.is_whole(entry.folder) for entry in self.entries)

@@ -118,14 +118,17 @@ def load(
         return _open(spec)
 
 
-def load_path(target: Target, on_read: Callable[[Model], object] | None = None) -> Model:
+def load_path(
+    target: Target, on_read: Callable[[Model], object] | None = None, workers: int = 1
+) -> Model:
     """`load`, for a path or URL that has been followed to its model.
 
     During a first load, `on_read` may be given a provisional model that runs on TensorFlow, as soon
-    as reading ends. Whoever takes that model must close it.
+    as reading ends. Whoever takes that model must close it. Unless the option `threads` is
+    given, the cores are divided among the `workers` processes that will run the model.
     """
     path, checked = target.path, parse_options(target.options)
-    spec = LoadSpec(path, checked)
+    spec = LoadSpec(path, checked, workers)
 
     def with_steps_applied(model: Model) -> Model:
         try:

@@ -10,6 +10,7 @@ import pytest
 
 import hornbill
 from hornbill import InputError, ModelError, OptionError
+from hornbill.process.machine import usable_cores
 from tests.server import running
 from tests.support import made_by, run_script
 
@@ -107,7 +108,9 @@ def test_inspect_reports_the_agreement(folder):
 def test_server_workers_answer_pictures_as_the_library_does(folder):
     picture = (folder / "pictures" / "b" / "2.png").read_bytes()
     want = colours(folder).predict(picture, "image")
-    with running.serve(folder / "colours.keras", *picture_flags(folder), "--workers=2") as server:
+    # With other threads another engine might be selected, and in int8 engines round differently.
+    flags = *picture_flags(folder), "--workers=2", f"--threads={usable_cores()}"
+    with running.serve(folder / "colours.keras", *flags) as server:
         reply = server.client.post("/v1/models/colours:predict", files={"image": picture})
         np.testing.assert_allclose(reply.json()["predictions"], want, atol=1e-6)
         assert server.log.count("top-1 agreement") == 1

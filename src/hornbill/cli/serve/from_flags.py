@@ -74,6 +74,7 @@ def reload_config(args: argparse.Namespace) -> versions.ReloadConfig:
         allow_unavailable_labels=args.allow_version_labels_for_unavailable_models,
         default_label=args.default_label or None,
         prefer_tflite=args.prefer_tflite_model,
+        workers=workers(args),
     )
 
 

@@ -74,7 +74,7 @@ class Int8Builder:
             save_trials(entry, every | dict.fromkeys(same, trials))
 
     def _run_trials(self, entry: Path, scratch: Path, proven: list[Trial]) -> list[Trial]:
-        bundle, asked, threads = self._bundle, self._asked, self._spec.threads
+        bundle, asked, threads = self._bundle, self._asked, self._spec.engine_threads
         name, samples = asked.signature, scratch / "samples.npz"
         signature, rows = bundle.manifest.signatures[name], asked.samples.rows()
         asked.check_unchanged(self._spec.name)
@@ -91,7 +91,8 @@ class Int8Builder:
         quickest = min(proven, key=lambda trial: trial.seconds or inf)
         with runner_of(quickest.engine) as process:
             want = process.remote(_STEP_SECONDS).float_answers(quickest.variant)
-        with Subprocess(partial(_quantiser, bundle.graph_path(name), scratch, threads)) as graphs:
+        make = partial(_quantiser, bundle.graph_path(name), scratch, self._spec.threads)
+        with Subprocess(make) as graphs:
             quantiser = graphs.remote(_STEP_SECONDS)
             sigmoids = quantiser.sigmoids()
             yardsticks = {

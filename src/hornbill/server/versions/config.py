@@ -46,6 +46,8 @@ class ReloadConfig:
     prefer_tflite: bool = False
     default_label: str | None = None
     """The label whose version answers requests that name neither a version nor a label."""
+    workers: int = 1
+    """How many processes run each version. Its engine gets their share of the cores in each."""
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class VersionLoad:
             def offer(provisional: Model) -> None:
                 self._provisional.put(self._warmed_up(provisional, logs, options))
 
-            model = load_path(target, offer if early else None)
+            model = load_path(target, offer if early else None, settings.workers)
         return self._warmed_up(model, logs, options)
 
     def _warmed_up(self, model: Model, logs: list[Any], options: dict[str, Any]) -> Servable:
