@@ -49,12 +49,17 @@ def transformer():
     return keras.Model(ids, layers.Dense(2, "softmax")(layers.GlobalAveragePooling1D()(state)))
 
 
-def ranker():
-    """Each id has a table of its own size, so only the engine can tell that one is too large."""
+def ranker(first=lambda ids: ids[:, 0]):
+    """Each of two ids has a table of its own size."""
     ids = keras.Input((2,), dtype="int32", name="x")
-    parts = [layers.Embedding(size, 32)(ids[:, n]) for n, size in enumerate((1000, 100_000))]
+    parts = [layers.Embedding(1000, 32)(first(ids)), layers.Embedding(100_000, 32)(ids[:, 1])]
     hidden = layers.Dense(64, "relu")(layers.Concatenate()(parts))
     return keras.Model(ids, layers.Dense(1, "sigmoid")(hidden))
+
+
+def crossed_ranker():
+    """One id is computed from both columns, so only the engine can tell that it is too large."""
+    return ranker(first=lambda ids: ids[:, 0] + ids[:, 1] // 1000)
 
 
 def on_text(summary):

@@ -135,8 +135,10 @@ def bad_requests():
     def bodies(instances):
         return [json.dumps({"instances": [instance]}).encode() for instance in instances]
 
+    too_large = bodies([50_000 + n, 500] for n in range(1000))
     return {
-        "ranker": {"An id past its table": bodies([50_000 + n, 500] for n in range(1000))},
+        "ranker": {"An id outside its table": too_large},
+        "crossed_ranker": {"One that only the engine can refuse": too_large},
         "mlp": {
             "A wrong shape": bodies(values[1:] for values in rows),
             "Broken JSON": [body[:-3] for body in bodies(rows)],

@@ -53,6 +53,7 @@ def workload(name):
             "mlp": random.normal(size=30).astype("f4"),
             "lstm": random.integers(0, 20000, 80),
             "ranker": np.array([500, 50_000]),
+            "crossed_ranker": np.array([500, 50_000]),
         }[name]
         body = json.dumps({"instances": [row.tolist()]}).encode()
         ask, flags = Ask(route, "application/json", body), []
