@@ -16,7 +16,7 @@ A `.tflite` source has no SavedModel and no ONNX graphs: `model.tflite` stands i
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
@@ -154,7 +154,7 @@ class Bundle:
         return {name.as_posix(): file for name, file in sorted(found.items()) if file.is_file()}
 
     def write_manifest(self, manifest: Manifest) -> None:
-        data = {"format_version": FORMAT_VERSION, **asdict(manifest)}
+        data = {"format_version": FORMAT_VERSION, **records.as_dict(manifest)}
         self.converted.mkdir(parents=True, exist_ok=True)
         self.manifest_path.write_text(json.dumps(data, indent=1, default=records.to_json))
         self.manifest = manifest

@@ -3,7 +3,7 @@
 A later release may store something that changes the model's answers, so nothing is ignored.
 """
 
-from dataclasses import fields, is_dataclass
+from dataclasses import asdict, fields, is_dataclass
 from types import UnionType
 from typing import Any, get_args, get_origin
 
@@ -20,6 +20,13 @@ def unknown(what: str) -> ModelError:
         f"This model has {what}, which this Hornbill does not know, and its answers may depend on "
         "that. Upgrade Hornbill. If no later release wrote the model, it is damaged: export it "
         "again."
+    )
+
+
+def as_dict(record: Any) -> dict[str, Any]:
+    """A dataclass as a dict to store. `column_ids` is written only where an input has some."""
+    return asdict(
+        record, dict_factory=lambda items: {k: v for k, v in items if k != "column_ids" or v}
     )
 
 

@@ -1,7 +1,7 @@
 """A prefix as plain data, and its file in the bundle."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,7 +39,7 @@ class Program:
     """Arrays, by the name of the tensor."""
 
     def save(self, path: Path) -> None:
-        text = json.dumps(asdict(replace(self, constants={})), default=records.to_json)
+        text = json.dumps(records.as_dict(replace(self, constants={})), default=records.to_json)
         arrays: Arrays = {_CONSTANT + name: value for name, value in self.constants.items()}
         npy.save(path, arrays | {_PROGRAM: np.frombuffer(text.encode(), np.uint8)})
 
