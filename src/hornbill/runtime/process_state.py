@@ -38,7 +38,7 @@ class ProcessState:
         self.runners: dict[str, Runner] = {}
         self._batchers: dict[tuple[str, asyncio.AbstractEventLoop], Batcher] = {}
         self.threads = Threads(_THREADS)
-        self.step_threads = Threads(_THREADS)
+        self.step_threads = Threads(_THREADS, cores=spec.engine_threads)
         """Steps run on these, so that a slow one never keeps a batch from its engine."""
 
     def prepared(self) -> Prepared:

@@ -14,7 +14,7 @@ import numpy as np
 from hornbill.core.options import Text, check_count, one_of, option
 from hornbill.core.signature import STRINGS, Array, Arrays, StepSignature
 from hornbill.errors import InputError
-from hornbill.process import forks
+from hornbill.process import forks, threads
 from hornbill.steps.base import Step, StepContext
 from hornbill.steps.image.description import (
     INPUT,
@@ -106,7 +106,8 @@ class PictureDecoder(Decoder):
                 row = _read(Path(row))
             elif local and hasattr(row, "read"):
                 row = row.read()
-            pixels = _pixels()(row, self.description, self.max_pixels)
+            with threads.computing():
+                pixels = _pixels()(row, self.description, self.max_pixels)
         except InputError as error:
             raise InputError(f"{place}: {error}", row=number, reason=str(error)) from None
         return {self.description.input: pixels[np.newaxis]}
