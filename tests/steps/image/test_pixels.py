@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from hornbill import InputError, OptionError, Signature, TensorSpec
 from hornbill.steps.base import Quantisation
@@ -178,3 +178,18 @@ def test_a_picture_of_which_little_is_read_gives_the_same_pixels(channels, metho
 def test_caffes_channels_are_reversed_at_any_size(size):
     want = seen(NOISE, (*size, 3))[..., ::-1] - np.float32([103.939, 116.779, 123.68])
     np.testing.assert_array_equal(seen(NOISE, (*size, 3), "f4", "caffe"), want)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"subsampling": 0}])
+@pytest.mark.parametrize("shape", [(17, 23, 3), (3, 4, 3), (17, 23, 1), (17, 23, 4), (30, 40, 3)])
+def test_a_jpegs_bytes_give_the_pixels_that_pillow_decodes(options, shape):
+    data = saved(NOISE, "JPEG", **options)
+    np.testing.assert_array_equal(seen(data, shape), seen(Image.open(io.BytesIO(data)), shape))
+
+
+def test_a_damaged_jpeg_that_pillow_lets_through_shows_nothing_of_an_earlier_one(monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    data = saved(NOISE, "JPEG")
+    seen(data)
+    without_tables = data.replace(b"\xff\xdb", b"\xff\xe5")
+    assert not seen(without_tables).any()

@@ -16,13 +16,32 @@ from PIL import (
     WebPImagePlugin,
 )
 
+from hornbill.core.signature import Array
 from hornbill.errors import InputError
 from hornbill.formats.pictures import format_of
 from hornbill.steps.image.description import CONTRAST, ERASED, NEARLY_WHITE
 
+
+class Jpeg(JpegImagePlugin.JpegImageFile):
+    """A JPEG whose colours are decoded straight into an array, which saves copying them out."""
+
+    array: Array | None = None
+    """Once loaded, (height, width, 4) as Pillow holds RGB: a pixel's fourth byte means nothing."""
+
+    def load_prepare(self) -> None:
+        if self.mode == "RGB":
+            # Decoding writes every pixel or raises, unless the application has told Pillow not to.
+            new = np.zeros if ImageFile.LOAD_TRUNCATED_IMAGES else np.empty
+            self.array = new((self.height, self.width, 4), np.uint8)
+            # `Image.frombuffer` makes this call for other modes, and would copy for RGB.
+            borrow = Image.core.map_buffer  # type: ignore[attr-defined]
+            self.im = borrow(self.array, self.size, "raw", 0, ("RGB", 0, 1))
+        super().load_prepare()
+
+
 # Each reads a header only. `Image.open` would also warn by a limit that the whole process shares.
 _READERS: dict[str, Callable[[io.BytesIO], Image.Image]] = {
-    "JPEG": JpegImagePlugin.JpegImageFile,
+    "JPEG": Jpeg,
     "PNG": PngImagePlugin.PngImageFile,
     "WEBP": WebPImagePlugin.WebPImageFile,
     "BMP": BmpImagePlugin.BmpImageFile,

@@ -6,9 +6,9 @@ from PIL import Image
 from hornbill.core.signature import Array
 from hornbill.errors import InputError
 from hornbill.process.machine import reuse_large_buffers
-from hornbill.steps.image.decoding import decode
+from hornbill.steps.image.decoding import Jpeg, decode
 from hornbill.steps.image.description import RESIZES, ImageDescription, Scale
-from hornbill.steps.image.resizing import resize, rows_taken
+from hornbill.steps.image.resizing import Pixels, resize, rows_taken
 
 reuse_large_buffers()
 
@@ -41,9 +41,15 @@ def _resized(image: Image.Image, description: ImageDescription) -> Array:
     order = slice(None, None, -1 if description.scale.bgr else 1)
     if image.size == (width, height):
         return _array(image)[..., order].astype(np.float32, order="C")
-    few = 3 * rows_taken(image.height, height, description.resize) < image.height
-    values, channels = _Rows(image) if few else _array(image), range(description.channels)[order]
-    return resize(values, height, width, description.resize, tuple(channels))
+    values = _with_least_copying(image, rows_taken(image.height, height, description.resize))
+    channels = tuple(range(description.channels)[order])
+    return resize(values, height, width, description.resize, channels)
+
+
+def _with_least_copying(image: Image.Image, rows_needed: int) -> Pixels:
+    if isinstance(image, Jpeg) and image.array is not None:
+        return image.array
+    return _Rows(image) if 3 * rows_needed < image.height else _array(image)
 
 
 def _array(image: Image.Image) -> Array:

@@ -16,7 +16,7 @@ _Taps = tuple[Array, Array]
 """Old positions and their weights, each of shape (taps, new size)."""
 
 _CUBIC_TABLE = 1024
-_BAND_VALUES = 1 << 17
+_BAND_VALUES = 1 << 16
 
 
 class Pixels(Protocol):
