@@ -125,6 +125,14 @@ def test_default_threads_respect_a_container_quota(tmp_path, quota, most):
     assert usable_cores(tmp_path) == min(most, len(os.sched_getaffinity(0)))
 
 
+@pytest.mark.parametrize("limited", ["a.slice", "a.slice/b.service"])
+def test_default_threads_respect_the_quota_of_a_systemd_unit(tmp_path, limited):
+    (tmp_path / "a.slice/b.service").mkdir(parents=True)
+    (tmp_path / limited / "cpu.max").write_text("100000 100000")
+    (tmp_path / "membership").write_text("0::/a.slice/b.service\n")
+    assert usable_cores(tmp_path, tmp_path / "membership") == 1
+
+
 @pytest.mark.slow
 def test_a_loop_with_transposes_in_it_converts():
     case = Case("tf28-convlstm-h5")

@@ -9,15 +9,21 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUP, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _LARGE_BUFFER_BYTES = 16 << 20
 
 
-def usable_cores(cgroup: Path = _CGROUP) -> int:
-    """The cores that this process may use, under its affinity and its container's quota."""
+def usable_cores(cgroup: Path = _CGROUP, membership: Path = _MEMBERSHIP) -> int:
+    """The cores that this process may use, under its affinity and a container's or unit's quota."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+    # A container sees its own group at the top. A systemd unit's is further down, and each
+    # group above it may have a quota too.
+    own = Path()
+    with suppress(OSError):
+        own = Path(membership.read_text().partition("0::/")[2].partition("\n")[0])
+    quotas = [[group / "cpu.max"] for group in (own, *own.parents)]
+    for files in (*quotas, [Path("cpu/cpu.cfs_quota_us"), Path("cpu/cpu.cfs_period_us")]):
         with suppress(OSError, ValueError):  # no such file, or "max"
             quota, period = " ".join((cgroup / name).read_text() for name in files).split()
             if int(quota) > 0:
