@@ -231,7 +231,7 @@ class Options:
     )
     threads: int | None = option(
         None,
-        "the most CPU threads for the model (the cores that this process may use)",
+        "the most CPU threads for the model (the usable cores; a server's workers divide them)",
         int,
         check_count,
         bundled=False,
