@@ -5,10 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hornbill.core.rows import split
 from hornbill.core.signature import Signature, TensorSpec
 from hornbill.errors import InputError
 from hornbill.protocol.limits import Limits
-from hornbill.protocol.predict import decode_request, decode_table, encode_reply, encode_request
+from hornbill.protocol.predict import (
+    decode_request,
+    decode_tables,
+    encode_replies,
+    encode_reply,
+    encode_request,
+)
 
 NUMBERS = TensorSpec(np.dtype("f4"), (None,))
 WORDS = TensorSpec(np.dtype(object), (None,))
@@ -42,11 +49,31 @@ ROWS = st.lists(st.integers(-200, 200) | st.floats(-9, 9), min_size=2, max_size=
 )
 def test_a_table_is_read_as_any_request_is_or_not_at_all(rows, dtype):
     signature = Signature("s", {"x": TensorSpec(np.dtype(dtype), (None, 2))}, {}, True, True)
-    assert decode_table(b'{"instances": [[1, 2]]}', signature, Limits()).tolist() == [[1, 2]]
-    table = decode_table(json.dumps({"instances": rows}).encode(), signature, Limits())
-    if table is not None:
-        judged, _ = signature.validate(feed({"instances": rows}, signature))
-        np.testing.assert_array_equal(table, judged["x"], strict=True)
+    bodies = [b'{"instances": [[1, 2]]}', json.dumps({"instances": rows}).encode()] * 2
+    table, sizes = decode_tables(bodies, signature, Limits())
+    judged = np.empty((0, 2), dtype)
+    if sizes[1]:
+        judged = signature.validate(feed({"instances": rows}, signature))[0]["x"]
+    assert sizes == [1, len(judged)] * 2
+    expected = np.concatenate([np.array([[1, 2]], dtype), judged] * 2)
+    np.testing.assert_array_equal(table["x"], expected, strict=True)
+
+
+@pytest.mark.parametrize("sizes", [[3], [1, 1, 1], [2, 1]])
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        {"y": np.float32([[1.5, np.nan], [-np.inf, 0], [3, 4]])},
+        {"y": np.zeros((3, 0))},
+        {"y": np.arange(3)},
+        {"y": np.ones((3, 2, 2), bool)},
+        {"y": np.array([[b"],["], [b"a"], [b""]], object)},
+        {"y": np.ones((3, 1)), "z": np.arange(3)},
+    ],
+)
+def test_replies_that_are_written_together_are_as_each_would_be_alone(outputs, sizes):
+    alone = [encode_reply(part, True) for part in split(outputs, sizes)]
+    assert encode_replies(outputs, sizes) == alone
 
 
 def test_a_b64_object_is_a_value_not_a_row_of_names():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -22,6 +23,13 @@ def row_count(arrays: Arrays) -> int:
 
 def cut(arrays: Arrays, start: int, stop: int) -> Arrays:
     return {name: array[start:stop] for name, array in arrays.items()}
+
+
+def split(arrays: Arrays, sizes: Sequence[int]) -> list[Arrays]:
+    """Cuts `arrays` into parts with these numbers of rows. A lone part is not cut at all."""
+    if len(sizes) == 1:
+        return [arrays]
+    return [cut(arrays, *ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def join(parts: Sequence[Arrays]) -> Arrays:

@@ -33,9 +33,9 @@ class Tally:
         self.rows[bisect_left(ROW_LIMITS, rows)] += 1
         self.rows[-1] += rows
 
-    def count_wait(self, seconds: float) -> None:
-        self.waits[bisect_left(WAIT_LIMITS, seconds)] += 1
-        self.waits[-1] += seconds
+    def count_wait(self, seconds: float, callers: int = 1) -> None:
+        self.waits[bisect_left(WAIT_LIMITS, seconds)] += callers
+        self.waits[-1] += seconds * callers
 
 
 current = ContextVar("tally", default=Tally())  # noqa: B039 (nobody reads the default)

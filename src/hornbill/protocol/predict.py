@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from hornbill.core.signature import Array, Arrays, Signature
+from hornbill.core.rows import split
+from hornbill.core.signature import Arrays, Signature
 from hornbill.errors import InputError
 from hornbill.protocol import hooked, json_bodies, json_numbers, json_tensors
 from hornbill.protocol.limits import Limits, check_rows
@@ -113,29 +114,37 @@ def decode_request(body: bytes, limits: Limits, plain: bool = False) -> PredictR
     return PredictRequest(name or None, in_rows, values)
 
 
-def decode_table(body: bytes, signature: Signature, limits: Limits) -> Array | None:
-    """Decode the commonest request, a few flat `instances` and no other key, three times as fast.
+def decode_tables(
+    bodies: list[bytes], signature: Signature, limits: Limits
+) -> tuple[Arrays, list[int]]:
+    """Decode bodies of the commonest form, flat `instances` and no other key, into one array.
 
-    Returns None for anything else, which is then for `decode_request`.
+    Also returns each body's number of rows. That is 0 for any other body, which is then for
+    `decode_request`. This takes a third of the time that that would.
     """
-    if len(body) >= json_bodies.LARGE_BYTES or signature.any_input or signature.any_output:
-        return None
-    if body.rfind(b'"') > body.find(b"["):  # texts or named columns, so parsing would be wasted
-        return None
-    try:
-        [spec] = signature.inputs.values()
-        _, width = spec.shape or ()
-        if not width or spec.dtype.char not in json_numbers.PACKABLE or limits.max_nesting < 3:
-            return None
-        if spec.exact:
-            return None
-        [(key, rows)] = orjson.loads(body).items()
-        if key != "instances" or not 0 < len(rows) <= limits.max_rows:
-            return None
-        data = b"".join(starmap(_row_packer(width, spec.dtype.char), rows))
-    except (ValueError, TypeError, AttributeError, OverflowError, struct.error):
-        return None
-    return np.ndarray((len(rows), width), spec.dtype, data)
+    [(name, spec), *others] = signature.inputs.items()
+    width = spec.shape[1] if spec.shape and len(spec.shape) == 2 else None
+    is_plain = spec.dtype.char in json_numbers.PACKABLE and not (spec.exact or signature.columns)
+    if others or not (width and is_plain) or limits.max_nesting < 3:
+        return {}, [0] * len(bodies)
+    pack, most = _row_packer(width, spec.dtype.char), limits.max_rows
+    packed: list[bytes] = []
+    sizes = []
+    for body in bodies:
+        size = 0
+        # After the first bracket, a quote means texts or named columns.
+        if len(body) < json_bodies.LARGE_BYTES and body.rfind(b'"') < body.find(b"["):
+            try:
+                [(key, rows)] = orjson.loads(body).items()
+                if key == "instances" and len(rows) <= most:
+                    packed.append(
+                        pack(*rows[0]) if len(rows) == 1 else b"".join(starmap(pack, rows))
+                    )
+                    size = len(rows)
+            except (ValueError, TypeError, AttributeError, OverflowError, struct.error):
+                pass
+        sizes.append(size)
+    return {name: np.ndarray((sum(sizes), width), spec.dtype, b"".join(packed))}, sizes
 
 
 @functools.lru_cache(256)
@@ -172,6 +181,16 @@ def encode_reply(outputs: Arrays, in_rows: bool) -> bytes:
             'split into rows. Send "inputs" instead.'
         )
     return b'{"predictions":%b}' % _dumps_rows(outputs)
+
+
+def encode_replies(outputs: Arrays, sizes: list[int]) -> list[bytes]:
+    """The replies to requests for so many `instances` each, which have been answered together."""
+    if len(outputs) == 1:
+        [(name, tensor)] = outputs.items()
+        if tensor.ndim == 2 and len(tensor) == len(sizes) and not tensor.dtype.hasobject:
+            rows = json_tensors.dumps(name, tensor)[2:-2].split(b"],[")
+            return [b'{"predictions":[[%b]]}' % row for row in rows]
+    return [encode_reply(part, True) for part in split(outputs, sizes)]
 
 
 def _row_count(tensors: Arrays) -> int | None:

@@ -7,9 +7,11 @@ batch. So a lone request never waits, and batches grow exactly as load does.
 import asyncio
 from collections import OrderedDict, deque
 from concurrent.futures import Executor
+from contextvars import ContextVar
 from functools import partial
 from math import isqrt
 from time import perf_counter
+from typing import NamedTuple
 
 from hornbill.core import deadlines, tally
 from hornbill.core.rows import Misaligned, cut, join, join_answers, with_rows
@@ -20,12 +22,30 @@ from hornbill.process.subprocess import SubprocessLost
 from hornbill.process.threads import Threads
 from hornbill.runtime.runner import Runner
 
-_Request = tuple[Arrays, int, asyncio.Future[Arrays], float, Tally, float]
-"""A feed, its rows, where its answer goes, its deadline, where it counts, and when it came."""
+gathered = ContextVar("gathered", default=0)
+"""How many callers' rows a request holds, if a server has gathered this turn's callers itself.
+
+Such a request waits for no others. If it has several callers, it never goes to the reference: it
+fails, so that the server can tell their rows apart.
+"""
 
 # Waiting for a batch costs two event-loop iterations. After a batch of one, this many small
 # requests skip the wait.
 _SKIPS = 7
+
+
+class TooManyRows(Exception):
+    """Several callers' rows are more than one batch may hold."""
+
+
+class _Request(NamedTuple):
+    feed: Arrays
+    rows: int
+    future: asyncio.Future[Arrays]
+    deadline: float
+    counts: Tally
+    came: float
+    callers: int
 
 
 class Batcher:
@@ -43,31 +63,42 @@ class Batcher:
         self._active = False  # a turn is scheduled, or a batch is on its thread
         self._skips = 0  # how many more tiny requests may run at once
 
-    def submit(self, feed: Arrays, rows: int | None) -> asyncio.Future[Arrays]:
-        """Queue input from `Signature.validate`. Cancelling the returned future drops the work."""
-        runner, merges = self._runner, self._runner.may_merge(feed)
-        deadline, counts, came = deadlines.current.get(), tally.current.get(), perf_counter()
+    async def run(self, feed: Arrays, rows: int | None) -> Arrays:
+        """Answer input from `Signature.validate`. Cancelling this drops the work."""
+        runner, counts, callers = self._runner, tally.current.get(), gathered.get()
+        merges = runner.may_merge(feed)
+        if callers > 1 and not (rows and merges):
+            raise Declined
         # Rows that depend on each other may cost far more together than their number suggests.
         if not rows or not (merges or (rows == 1 and runner.is_tiny(feed, rows))):
             counts.count_batch(1 if rows is None else rows)
-            return self._alone(feed, rows, deadline, counts, came)
+            return await self._alone(feed, rows, deadlines.current.get(), counts, perf_counter())
         if rows > runner.rows_per_merge:
+            if callers > 1:
+                raise TooManyRows
             counts.count_batch(rows)
-            return self._loop.create_task(self._in_slices(feed, rows, deadline, counts, came))
-        future = self._loop.create_future()
-        if not merges or (self._skips and not self._active and runner.is_tiny(feed, rows)):
-            self._skips -= merges
-            counts.count_batch(rows)
-            counts.count_wait(0)
-            try:
-                future.set_result(runner.attempt(feed, rows))
-            except Exception as error:
-                self._isolate([(feed, rows, future, deadline, counts, came)], error)
-            return future
+            return await self._in_slices(feed, rows, deadlines.current.get(), counts)
+        may_skip = (callers or self._skips) and not self._active
+        if merges and not (may_skip and runner.is_tiny(feed, rows)):
+            return await self._queued(feed, rows, counts, callers or 1)
+        self._skips = max(self._skips - 1, 0)
+        counts.count_batch(rows)
+        counts.count_wait(0, callers or 1)
+        try:
+            return runner.attempt(feed, rows)
+        except Declined:
+            if callers > 1:
+                raise
+        return await self._alone(feed, rows, deadlines.current.get(), counts, None)
+
+    def _queued(
+        self, feed: Arrays, rows: int, counts: Tally, callers: int
+    ) -> asyncio.Future[Arrays]:
+        runner, future, deadline = self._runner, self._loop.create_future(), deadlines.current.get()
         shape = runner.alike or tuple([feed[name].shape[1:] for name in runner.signature.inputs])
         if (waiting := self._waiting.get(shape)) is None:
             waiting = self._waiting[shape] = deque()
-        waiting.append((feed, rows, future, deadline, counts, came))
+        waiting.append(_Request(feed, rows, future, deadline, counts, perf_counter(), callers))
         if not self._active:
             self._active = True
             self._loop.call_soon(self._turn)
@@ -86,11 +117,9 @@ class Batcher:
 
         return self._loop.run_in_executor(self._threads, run)
 
-    async def _in_slices(
-        self, feed: Arrays, rows: int, deadline: float, counts: Tally, came: float
-    ) -> Arrays:
+    async def _in_slices(self, feed: Arrays, rows: int, deadline: float, counts: Tally) -> Arrays:
         """Run a long request in slices, between which it can be cancelled and others can run."""
-        step, answers = self._runner.rows_per_slice, []
+        step, answers, came = self._runner.rows_per_slice, [], perf_counter()
         if rows <= step:
             return await self._alone(feed, rows, deadline, counts, came)
         try:
@@ -119,14 +148,14 @@ class Batcher:
         shape, waiting = self._waiting.popitem(last=False)
         batch: list[_Request] = []
         most, taken, now = self._runner.rows_per_merge, 0, perf_counter()
-        while waiting and (taken + waiting[0][1] <= most or not batch):
-            _, rows, future, _, counts, came = request = waiting.popleft()
-            if not future.done():  # or its caller has given up
+        while waiting and (taken + waiting[0].rows <= most or not batch):
+            request = waiting.popleft()
+            if not request.future.done():  # or its caller has given up
                 batch.append(request)
-                counts.count_wait(now - came)
-                taken += rows
+                request.counts.count_wait(now - request.came, request.callers)
+                taken += request.rows
         if batch:
-            batch[0][4].count_batch(taken)
+            batch[0].counts.count_batch(taken)
         if waiting:
             self._waiting[shape] = waiting
         return batch
@@ -136,9 +165,10 @@ class Batcher:
         feed, rows = batch[0][:2]
         try:
             if len(batch) > 1:
-                feed, rows = join([item[0] for item in batch]), sum([item[1] for item in batch])
+                feed, rows = join([item.feed for item in batch]), sum(item.rows for item in batch)
             if not self._runner.is_tiny(feed, rows):
-                run = partial(deadlines.until, max(item[3] for item in batch), self._runner.attempt)
+                deadline = max(item.deadline for item in batch)
+                run = partial(deadlines.until, deadline, self._runner.attempt)
                 work = self._loop.run_in_executor(self._thread, run, feed, rows)
                 work.add_done_callback(partial(self._finish, batch))
                 return False
@@ -158,12 +188,12 @@ class Batcher:
         """Give each request its rows. If the answer's row count is wrong, each runs again alone."""
         if len(batch) > 1:
             try:
-                with_rows(answer, sum([request[1] for request in batch]))
+                with_rows(answer, sum(request.rows for request in batch))
             except Misaligned:
                 self._retries.extend([request] for request in batch)
                 return
         start = 0
-        for _, rows, future, _, _, _ in batch:
+        for _, rows, future, *_ in batch:
             if not future.done():
                 future.set_result(answer if len(batch) == 1 else cut(answer, start, start + rows))
             start += rows
@@ -175,10 +205,10 @@ class Batcher:
             size = 1 if len(batch) <= 8 or isinstance(error, SubprocessLost) else isqrt(len(batch))
             self._retries.extend(batch[at : at + size] for at in range(0, len(batch), size))
             return
-        [(feed, rows, future, deadline, counts, _)] = batch
+        [(feed, rows, future, deadline, counts, _, callers)] = batch
         if future.done():
             return
-        if isinstance(error, Declined):
+        if isinstance(error, Declined) and callers == 1:
             work = self._alone(feed, rows, deadline, counts, None)
             work.add_done_callback(partial(_pass_on, future))
             future.add_done_callback(lambda _: work.cancel())
@@ -187,7 +217,7 @@ class Batcher:
 
 
 def _wanted(batch: list[_Request]) -> list[_Request]:
-    return [request for request in batch if not request[2].done()]
+    return [request for request in batch if not request.future.done()]
 
 
 def _pass_on(future: asyncio.Future[Arrays], work: asyncio.Future[Arrays]) -> None:

@@ -135,13 +135,13 @@ class Model(KerasHabits):
         if chosen is None:
             pipeline = self._pipelines[self.signature(signature).name]
             ready = await self._started(pipeline.inner.name)
-            run = ready.batcher(pipeline.inner.name, loop).submit
+            run = ready.batcher(pipeline.inner.name, loop).run
             return _shown(pipeline, await pipeline.apredict(x, run, ready.step_threads))
         feed, rows = chosen.validate(x)
         state = self._states.peek()
         if state is None or chosen.name not in state.runners:
             state = await self._started(chosen.name)
-        answer = await state.batcher(chosen.name, loop).submit(feed, rows)
+        answer = await state.batcher(chosen.name, loop).run(feed, rows)
         return unwrapped(answer, chosen, self._is_lite)
 
     def gradient(

@@ -11,7 +11,7 @@ from hypothesis.extra import numpy as arrays
 
 from hornbill.protocol import messages, tensors, v2
 from hornbill.protocol.limits import Limits
-from hornbill.server.service import ServerConfig, Service, calls
+from hornbill.server.service import ServerConfig, Service, awaiting, calls
 from tests.protocol.mutations import mutated, seeded
 from tests.server.grpc.support import DTYPES, assert_same, extremes, running
 
@@ -113,7 +113,8 @@ def test_a_large_claim_is_not_filled_on_the_event_loop(catalog, monkeypatch):
     )
     for rows in (1, 100_000):
         request = predict(x=tensor(FLOAT, rows, 2, float_val=[2]))
-        reply = asyncio.run(calls.predict(Service(catalog), request))
+        sent = asyncio.run(awaiting.answer(Service(catalog), calls.PREDICT, request))
+        reply = messages.PredictResponse.FromString(sent)
         assert list(reply.outputs["y"].float_val) == [3, 3] * rows
     assert [thread == threading.get_ident() for thread in threads] == [True, False]
 

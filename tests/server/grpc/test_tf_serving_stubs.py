@@ -46,7 +46,7 @@ class Control:
             raise OptionError("no models")
         self.configs.extend(configs)
         for model in ("a", "b"):
-            self.counts.record(model, 1, "Predict", "GRPC", StatusCode.OK, 0.1)
+            self.counts.record(model, 1, "Predict", "GRPC", StatusCode.OK, [0.1])
 
     def metrics(self):
         return self.counts

@@ -5,6 +5,7 @@ import pytest
 
 import hornbill
 from hornbill import demo
+from hornbill.runtime.batcher import gathered
 
 
 @pytest.fixture(scope="package")
@@ -24,14 +25,15 @@ class Gated:
         return getattr(self._model, name)
 
     async def apredict(self, x, signature=None):
-        self.came += 1
+        callers = gathered.get()
+        self.came += callers
         try:
             while not self.gate.is_set():
                 await asyncio.sleep(0.01)
         except asyncio.CancelledError:
-            self.dropped += 1
+            self.dropped += callers
             raise
-        self.ran += 1
+        self.ran += callers
         return await self._model.apredict(x, signature)
 
 

@@ -8,7 +8,6 @@ import pytest
 from hornbill.server.service import admission
 from hornbill.server.service.admission import ModelAdmission
 from hornbill.server.service.capacity import Capacity
-from hornbill.server.service.status import Refusal
 from tests.server.limits.wire import BODY, connect, head, is_right, reply_on, whole
 from tests.server.rest.listening import listening, service_of
 from tests.support import wait_until
@@ -65,11 +64,10 @@ def test_a_queue_holds_five_seconds_of_work_at_the_model_s_own_pace(monkeypatch,
     monkeypatch.setattr(admission, "monotonic", lambda: now)
     lane, count = ModelAdmission(Capacity()), 0
     for _ in range(10):
-        with lane:
-            now += pace
+        lane.enter()
+        now += pace
+        lane.leave(1, answered=True)
         now += 100  # idle time is not work
-    with pytest.raises(Refusal, match="busy"):
-        while True:
-            lane.__enter__()
-            count += 1
-    assert count == admitted
+    while not (refusal := lane.enter()):
+        count += 1
+    assert count == admitted and "busy" in str(refusal)

@@ -146,7 +146,7 @@ def test_only_a_few_ended_versions_and_models_keep_their_series(models):
     listings["m"] = Listing(statuses, {50: Servable("m", 50, model)}, 50)
     service = Service(Catalog(listings))
     for name, version in [*(("m", number) for number in range(1, 51)), ("a", 1), ("d", 1)]:
-        service.record(name, version, "predict", "REST", StatusCode.OK, 0.1)
+        service.record(name, version, "predict", "REST", StatusCode.OK, [0.1])
     counted = series(service, ":tensorflow:serving:request_count_total")
     assert {key[:2] for key in counted} == {("m", "48"), ("m", "49"), ("m", "50"), ("d", "1")}
     assert series(service, "hornbill_version_state").keys() == {

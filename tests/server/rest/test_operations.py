@@ -103,7 +103,7 @@ def test_the_workers_histograms_are_added_up_off_the_event_loop():
                 asyncio.get_running_loop()
             workers = [Metrics(), Metrics()]
             for worker, seconds in zip(workers * 2, (5e-6, 20e-6, 30e-6, 1e6), strict=True):
-                worker.record("m", 1, "predict", "REST", StatusCode.OK, seconds)
+                worker.record("m", 1, "predict", "REST", StatusCode.OK, [seconds])
             return Metrics.total(pickle.loads(pickle.dumps(workers)))
 
     with listening(Service(Catalog(), ServerConfig(), Control())) as client:

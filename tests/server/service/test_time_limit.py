@@ -1,9 +1,9 @@
 import asyncio
 
 import pytest
+from hornbill.server.service.time_limit import TimeLimit
 
 from hornbill.server.service.status import Refusal
-from hornbill.server.service.time_limit import TimeLimit
 
 
 async def hang(limit):

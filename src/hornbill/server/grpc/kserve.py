@@ -10,8 +10,7 @@ from hornbill.errors import InputError
 from hornbill.protocol import messages, v2
 from hornbill.protocol.limits import Allowance, Limits
 from hornbill.server.service import Service, calls, redirects
-from hornbill.server.service.catalog import Servable
-from hornbill.server.service.offload import offload
+from hornbill.server.service.jobs import Answer, Api, Call, Job, Target
 from hornbill.server.service.status import Refusal, StatusCode
 from hornbill.steps.routing import for_raw_rows
 
@@ -28,35 +27,39 @@ _CONTENTS: dict[str, tuple[str, Any]] = {
 }
 
 
-async def infer(service: Service, request: Any, large: bool) -> Any:
-    servable = _find(service, request.model_name, request.model_version)
+def _infer(service: Service, call: Call) -> Job:
+    request = call.body
+    servable = call.find(service, _target(request.model_name, request.model_version))
     name = _signature_name(request.parameters)
     signature = servable.model.signature(name)
-    limits = service.settings.limits
-    feed = await offload(_feed, request, limits, when=large)
+    feed = _feed(request, service.settings.limits)
     signature, feed = redirects.redirected(servable.model, signature, bool(name), feed)
     if wanted := [output.name for output in request.outputs]:
         calls.check_outputs(signature, wanted)  # before a model with state has run
 
-    outputs = v2.select(await service.predict(servable, signature, feed), wanted)
+    def write(answer: Answer) -> bytes:
+        response = messages.ModelInferResponse(
+            model_name=servable.name, model_version=str(servable.version), id=request.id
+        )
+        _fill(v2.select(calls.as_tensors(answer), wanted), response)
+        return bytes(response.SerializeToString())
 
-    response = messages.ModelInferResponse(
-        model_name=servable.name, model_version=str(servable.version), id=request.id
-    )
-    await offload(_fill, outputs, response, when=calls.is_large(outputs))
-    return response
+    return Job([call], servable, signature, calls.as_input(call, signature, feed), [write])
+
+
+INFER = Api("ModelInfer", _infer)
 
 
 async def model_ready(service: Service, request: Any, _: Any) -> Any:
     try:
-        _find(service, request.name, request.version)
+        service.catalog.find(*_target(request.name, request.version))
     except Refusal:
         return messages.ModelReadyResponse(ready=False)
     return messages.ModelReadyResponse(ready=True)
 
 
 async def model_metadata(service: Service, request: Any, _: Any) -> Any:
-    servable = _find(service, request.name, request.version)
+    servable = service.catalog.find(*_target(request.name, request.version))
     versions = service.catalog.listing(servable.name).servables
     signature = for_raw_rows(servable.model.signature(), servable.model.signatures)
     shown = v2.model_metadata(servable.name, versions, signature)
@@ -67,12 +70,10 @@ async def server_metadata(service: Service, request: Any, _: Any) -> Any:
     return messages.ServerMetadataResponse(**v2.server_metadata())
 
 
-def _find(service: Service, name: str, version: str) -> Servable:
+def _target(name: str, version: str) -> Target:
     if version and not re.fullmatch("[0-9]{1,19}", version):
         raise Refusal(StatusCode.NOT_FOUND, f"A version is a whole number; got {version!r:.80}.")
-    servable = service.catalog.find(name, int(version) if version else None)
-    calls.found_version.set(servable.version)
-    return servable
+    return Target(name, int(version) if version else None)
 
 
 def _signature_name(parameters: Any) -> str | None:

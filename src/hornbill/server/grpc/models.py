@@ -19,7 +19,7 @@ async def metadata(service: Service, request: Any, _: Any) -> Any:
             "metadata_field must be ['signature_def']; got "
             f"{reprlib.repr(list(request.metadata_field))}."
         )
-    servable = calls.find(service, request.model_spec)
+    servable = service.catalog.find(*calls.target_of(request.model_spec))
     shown = {"signature_def": servable.model.report.signature_defs}
     response = messages.GetModelMetadataResponse()
     calls.describe(response.model_spec, servable)

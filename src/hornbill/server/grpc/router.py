@@ -4,41 +4,39 @@ Each method is wrapped once, at the start, since an interceptor would cost every
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import nullcontext
-from time import perf_counter
+from collections.abc import AsyncIterator, Callable
+from time import monotonic, perf_counter
 from typing import Any
 from urllib.parse import unquote
 
 from google.protobuf.message import DecodeError
 
-from hornbill.core import deadlines
 from hornbill.errors import InputError
 from hornbill.protocol import messages
 from hornbill.protocol.channels import grpc
 from hornbill.server.grpc import health, kserve, models, reflection
-from hornbill.server.service import Service, calls, tasks, tracing
+from hornbill.server.service import Service, awaiting, calls, tasks, tracing
 from hornbill.server.service.access_log import log_request
 from hornbill.server.service.admission import SMALL_BYTES
-from hornbill.server.service.offload import offload
+from hornbill.server.service.awaiting import AwaitedCall
+from hornbill.server.service.dispatcher import Dispatcher
+from hornbill.server.service.jobs import Api, Endpoint, Target
 from hornbill.server.service.request_ids import request_id
 from hornbill.server.service.status import Refusal, StatusCode, explain
-from hornbill.server.service.time_limit import TimeLimit
 
 # Past this size decoding takes about a millisecond, far more than a hop to a thread.
 _LARGE_BYTES = 256 * 1024
 # A status travels in a header, and clients refuse long ones.
 _LONGEST_ERROR_BYTES = 1024
-_NO_RESERVATION = nullcontext()
+_NO_MODEL = Target()
 _STATUS_CODES = {code: grpc.StatusCode[code.name] for code in StatusCode}
 
-# Called with the service, the request and whether it is large. These are counted in the metrics.
-_INFERENCE: dict[str, Callable[[Service, Any, bool], Awaitable[Any]]] = {
-    "tensorflow.serving.PredictionService.Predict": calls.predict,
-    "tensorflow.serving.PredictionService.Classify": tasks.classify,
-    "tensorflow.serving.PredictionService.Regress": tasks.regress,
-    "tensorflow.serving.PredictionService.MultiInference": tasks.multi_inference,
-    "inference.GRPCInferenceService.ModelInfer": kserve.infer,
+_INFERENCE: dict[str, Api] = {
+    "tensorflow.serving.PredictionService.Predict": calls.PREDICT,
+    "tensorflow.serving.PredictionService.Classify": tasks.CLASSIFY,
+    "tensorflow.serving.PredictionService.Regress": tasks.REGRESS,
+    "tensorflow.serving.PredictionService.MultiInference": tasks.MULTI_INFERENCE,
+    "inference.GRPCInferenceService.ModelInfer": kserve.INFER,
 }
 # Called with the service, the request or a stream of them, and gRPC's context.
 _HEALTH: dict[str, Callable[[Service, Any, Any], Any]] = {
@@ -66,8 +64,9 @@ class Router:
     def __init__(self, service: Service) -> None:
         self._service = service
         seconds = service.settings.grpc_timeout_seconds
-        limit = TimeLimit(asyncio.get_running_loop(), seconds, "--grpc_timeout_in_ms")
-        methods = [_Method(service, name, limit) for name in (*_INFERENCE, *_OTHERS)]
+        transport = awaiting.transport("GRPC", seconds, "--grpc_timeout_in_ms")
+        dispatcher = Dispatcher(service, transport, asyncio.get_running_loop())
+        methods = [_Method(service, name, dispatcher) for name in (*_INFERENCE, *_OTHERS)]
         self._handlers = {method.path: method.handler() for method in methods}
         self._open = {method.path for method in methods if method.name in _HEALTH}
 
@@ -91,59 +90,72 @@ class Router:
 
 
 class _Method:
-    def __init__(self, service: Service, name: str, limit: TimeLimit) -> None:
-        self._service, self.name, self._limit = service, name, limit
+    def __init__(self, service: Service, name: str, dispatcher: Dispatcher) -> None:
+        self._service, self.name, self._dispatcher = service, name, dispatcher
+        self._loop = asyncio.get_running_loop()
         self._descriptor = method = messages.POOL.FindMethodByName(name)
         self.path = f"/{method.containing_service.full_name}/{method.name}"
-        self._api = method.name
         self._request = getattr(messages, method.input_type.name)
-        self._infer = _INFERENCE.get(name)
-        self._tracer = tracing.tracer() if self._infer else None
+        self._api = _INFERENCE.get(name)
+        self._tracer = tracing.tracer() if self._api else None
+        self._is_observed = bool(self._tracer or service.settings.access_log)
 
     def handler(self) -> Any:
         if self._descriptor.client_streaming:
             return grpc.stream_stream_rpc_method_handler(self._stream)
         if self._descriptor.server_streaming:
             return grpc.unary_stream_rpc_method_handler(self._stream)
-        return grpc.unary_unary_rpc_method_handler(self._unary)
+        return grpc.unary_unary_rpc_method_handler(self._infer if self._api else self._unary)
+
+    async def _infer(self, body: bytes, context: Any) -> Any:
+        api, dispatcher, size = self._api, self._dispatcher, len(body)
+        assert api
+        call = AwaitedCall(Endpoint(api, _NO_MODEL), None, _identify(context))
+        call.ended = self._loop.create_future()
+        try:
+            try:
+                if size > SMALL_BYTES:
+                    self._service.byte_budget.take(size)
+                    call.held_bytes, call.is_large = size, size > _LARGE_BYTES
+                large = call.is_large
+                call.body = (
+                    await asyncio.to_thread(self._parse, body) if large else self._parse(body)
+                )
+            except Exception as error:
+                dispatcher.refuse(call, error)
+            else:
+                call.endpoint = Endpoint(api, Target(_model_name(call.body)))
+                if (seconds := context.time_remaining()) is not None:
+                    call.deadline = monotonic() + seconds
+                dispatcher.submit(call, 0 if large else size)
+            if (reply := await call.ended) is not None:
+                return reply
+        except asyncio.CancelledError:
+            dispatcher.abandon(call, _why_cancelled(context))
+            raise
+        finally:
+            if self._is_observed:
+                name = call.endpoint.target.name if call.endpoint else ""
+                self._observe(context, call.id, call.code, call.started, name, call.version)
+        return await _abort(context, call.code, call.text)
 
     async def _unary(self, body: bytes, context: Any) -> Any:
-        service, started, call_id = self._service, perf_counter(), _identify(context)
-        name, code = "", StatusCode.OK
+        started, call_id, name, code = perf_counter(), _identify(context), "", StatusCode.OK
         try:
-            large = len(body) > _LARGE_BYTES
-            with (
-                service.byte_budget.reserve(len(body))
-                if len(body) > SMALL_BYTES
-                else _NO_RESERVATION
-            ):
-                request = await offload(self._parse, body) if large else self._parse(body)
-                name = _model_name(request)
-                if self._infer:
-                    with service.admission(name), self._limit:
-                        if (seconds := context.time_remaining()) is not None:
-                            deadlines.shorten(seconds)
-                        response = await self._infer(service, request, large)
-                else:
-                    response = await _OTHERS[self.name](service, request, context)
-            return response.SerializeToString()
+            request = (
+                await asyncio.to_thread(self._parse, body)
+                if len(body) > _LARGE_BYTES
+                else self._parse(body)
+            )
+            name = _model_name(request)
+            return (await _OTHERS[self.name](self._service, request, context)).SerializeToString()
         except asyncio.CancelledError:
             code = _why_cancelled(context)
             raise
         except Exception as error:
             code, text = explain(error, call_id)
         finally:
-            seconds, version = perf_counter() - started, calls.found_version.get()
-            if self._infer:
-                service.record(name, version, self._api, "GRPC", code, seconds)
-            if service.settings.access_log:
-                client = _client(context)
-                log_request(call_id, "GRPC", self.path, code, seconds, name, version, client)
-            if self._tracer:
-                attributes = service.span_attributes(name, version, call_id)
-                attributes |= {"rpc.system": "grpc", "rpc.grpc.status_code": code.value}
-                headers = dict(context.invocation_metadata() or ())
-                self._tracer.record(self.path[1:], headers, code, seconds, attributes)
+            self._observe(context, call_id, code, started, name)
         return await _abort(context, code, text)
 
     async def _stream(self, body: Any, context: Any) -> None:
@@ -162,10 +174,27 @@ class _Method:
         except Exception as error:
             code, text = explain(error, call_id)
         finally:
-            if self._service.settings.access_log:
-                seconds = perf_counter() - started
-                log_request(call_id, "GRPC", self.path, code, seconds, client=_client(context))
+            self._observe(context, call_id, code, started)
         await _abort(context, code, text)
+
+    def _observe(
+        self,
+        context: Any,
+        call_id: bytes,
+        code: StatusCode,
+        started: float,
+        name: str = "",
+        version: int | None = None,
+    ) -> None:
+        """Write a call's line in the access log, and an inference's span."""
+        service, seconds = self._service, perf_counter() - started
+        if service.settings.access_log:
+            log_request(call_id, "GRPC", self.path, code, seconds, name, version, _client(context))
+        if self._tracer:
+            attributes = service.span_attributes(name, version, call_id)
+            attributes |= {"rpc.system": "grpc", "rpc.grpc.status_code": code.value}
+            headers = dict(context.invocation_metadata() or ())
+            self._tracer.record(self.path[1:], headers, code, seconds, attributes)
 
     def _parse(self, body: bytes) -> Any:
         try:

@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import cast
 
-from hornbill.server.http.parsing import Incoming, MalformedRequest, Parser, serialise
-from hornbill.server.rest.exchange import json_reply
+from hornbill.server.http.parsing import Head, Incoming, MalformedRequest, Parser, serialise
+from hornbill.server.rest.exchange import JSON, Body, Headers, RestCall, json_reply
 from hornbill.server.rest.pipeline import Pipeline
+from hornbill.server.service.admission import SMALL_BYTES
 from hornbill.server.service.request_ids import request_id
 
 # The slowest upload that never times out: receiving this much offsets one second of waiting.
@@ -18,26 +19,28 @@ _SLICE_BYTES = 64 * 1024
 
 
 class Connection(asyncio.Protocol):
-    """An asyncio protocol that answers one connection's requests in order, on one task.
+    """An asyncio protocol that hands one request at a time to the pipeline. It has no task.
 
-    When the client disconnects, that task is cancelled, and so is the work on its request. The
-    connection is a member of `open_set` while it is open.
+    When the client disconnects, its request is abandoned. The connection is a member of `open_set`
+    while it is open.
     """
 
     on_lost: Callable[[], None] | None = None
     _transport: asyncio.Transport
-    _task: asyncio.Task[None]
+    _client: str | None
+    _head: Head
+    """That of the request that was begun last."""
 
     def __init__(self, pipeline: Pipeline, open_set: set["Connection"], closing: bool) -> None:
-        self._answer, self._open_set, self._parser = pipeline.answer, open_set, Parser()
+        self._pipeline, self._open_set, self._parser = pipeline, open_set, Parser()
         self.closing = closing
         """Whether to close the connection after the next reply."""
         self._loop = asyncio.get_running_loop()
-        self._waiter: asyncio.Future[None] | None = None  # set while the task waits for the client
-        self._answering: Incoming | None = None
-        self._answered: Incoming | None = None
-        self._id = b""  # of the request in `_answering`
-        self._read_paused = self._write_paused = self._ended = False
+        self._call: RestCall | None = None  # the request that has no reply yet
+        self._streamed: Incoming | None = None  # a request that was begun before its body ended
+        self._waiter: asyncio.Future[None] | None = None  # set while the call waits for its body
+        self._unsent: memoryview | None = None  # the rest of a large reply
+        self._is_last_reply = self._read_paused = self._write_paused = self._ended = False
         self._stalled = 0.0
         self._received = 0
 
@@ -45,7 +48,7 @@ class Connection(asyncio.Protocol):
     def busy(self) -> bool:
         """Whether closing it now would lose a request."""
         return not self._ended and bool(
-            self._answering or self._parser.waiting or not self._parser.latest.complete
+            self._call or self._unsent or self._parser.waiting or not self._parser.latest.complete
         )
 
     def close(self) -> None:
@@ -58,9 +61,8 @@ class Connection(asyncio.Protocol):
         `timeout` limits stalling within a request or a reply, and `idle` the time between requests.
         """
         earned, self._received = self._received / _BYTES_PER_SECOND, 0
-        self._stalled = (
-            max(0, self._stalled + seconds - earned) if self._waiter or self._ended else 0
-        )
+        is_working = self._call and not self._waiter
+        self._stalled = 0 if is_working else max(0, self._stalled + seconds - earned)
         if self._ended or self._write_paused or not self.busy:
             most = timeout if self._write_paused else _LINGER_SECONDS if self._ended else idle
             if self._stalled > most:
@@ -75,19 +77,26 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(_SLICE_BYTES)
+        peer = transport.get_extra_info("peername")
+        # An IPv4 client of a dual-stack socket has this prefix.
+        self._client = peer[0].removeprefix("::ffff:") if peer else None
         self._open_set.add(self)
-        self._task = self._loop.create_task(self._serve())
 
     def connection_lost(self, _: Exception | None) -> None:
         self._open_set.discard(self)
-        self._task.cancel()
+        self._abandon()
         if self.on_lost:
             self.on_lost()
 
     def data_received(self, data: bytes) -> None:
+        parser = self._parser
+        is_free = not (self._call or self._unsent or self._write_paused or self._ended)
+        if is_free and (repeated := parser.repeat(data)):
+            self._stalled = 0
+            self._begin(*repeated)
+            return
         if self._ended:
             return
-        parser = self._parser
         self._received += len(data)
         if parser.latest.complete and not self._write_paused:
             self._stalled = 0
@@ -96,12 +105,15 @@ class Connection(asyncio.Protocol):
         except MalformedRequest as error:
             self._refuse(error.status, str(error))
             return
-        if parser.latest is self._answered:
-            parser.latest.pieces.clear()
-        elif self._waiter and not self._write_paused:
-            self._wake()
-        elif not self._read_paused and (parser.waiting or not parser.latest.complete):
-            self._read_paused = True  # until the task has consumed what is buffered
+        if self._streamed and not self._call:
+            self._streamed.pieces.clear()  # it has had its reply
+        if (waiter := self._waiter) and not waiter.done():
+            self._waiter = None
+            waiter.set_result(None)
+        elif is_free:
+            self._begin_next()
+        elif parser.waiting or (self._call and not parser.latest.complete):
+            self._read_paused = True  # until what is buffered has been consumed
             self._transport.pause_reading()
 
     def pause_writing(self) -> None:
@@ -109,95 +121,118 @@ class Connection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._write_paused, self._stalled = False, 0
-        self._wake()
+        self._loop.call_soon(self._send_slices if self._unsent else self._begin_next)
 
-    async def _serve(self) -> None:
-        waiting, transport = self._parser.waiting, self._transport
-        peer = transport.get_extra_info("peername")
-        client = peer[0].removeprefix("::ffff:") if peer else None  # IPv4, on a dual-stack socket
-        while True:
-            while self._write_paused or not waiting:
-                await self._wait()
-            request = self._answering = waiting.popleft()
-            if not waiting:
-                self._resume_reading()  # or a disconnect would go unnoticed
-            body = _take(request) if request.complete else self._pieces(request)
-            self._id = request_id(request.headers.get(b"x-request-id"))
-            reply = await self._answer(
-                request.method, request.path, request.headers, body, client, self._id
+    def _begin_next(self) -> None:
+        """Begin the oldest request that waits, if it is its turn and enough of it has come."""
+        if self._call or self._unsent or self._write_paused or self._ended:
+            return
+        waiting = self._parser.waiting
+        if len(waiting) <= 1:
+            self._resume_reading()  # or a disconnect would go unnoticed
+        if not waiting:
+            return
+        head = waiting[0].head
+        if waiting[0].complete:
+            self._begin(head, waiting.popleft().take())
+        elif head.length is None or head.length > SMALL_BYTES or b"expect" in head.headers:
+            self._streamed = waiting.popleft()
+            self._begin(head, self._pieces(self._streamed))
+
+    def _begin(self, head: Head, body: Body) -> None:
+        if (plan := head.plan) is None:
+            plan = head.plan = self._pipeline.plan(
+                head.method, head.path, head.headers, self._client
             )
-            self._answered = request
-            keep_alive = request.keep_alive and not self.closing
-            # The rest of the body is read and discarded. If it is too large, or the client waits
-            # for "100 Continue", the connection closes instead.
-            if not request.complete:
-                keep_alive &= reply.status != 413 and b"expect" not in request.headers
-            data = serialise(reply, self._id, keep_alive, request.method != "HEAD")
-            if len(data) > _SLICE_BYTES:
-                await self._send_in_slices(data)
-            elif not transport.is_closing():
-                transport.write(data)
-            self._answering = None
-            del body, reply, data
-            if not keep_alive:
-                self._end()
-                return
-
-    async def _send_in_slices(self, data: bytes) -> None:
-        """Send a large reply in slices, keeping the write buffers small.
-
-        A slow reader then frees the buffer often, and is not mistaken for one that has stalled.
-        """
-        transport, view = self._transport, memoryview(data)
-        with suppress(AttributeError, OSError):  # not on every system
-            own = transport.get_extra_info("socket")
-            own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _SLICE_BYTES)
-        for start in range(0, len(view), _SLICE_BYTES):
-            while self._write_paused:
-                await self._wait()
-            if transport.is_closing():
-                return
-            transport.write(view[start : start + _SLICE_BYTES])
+        chosen = request_id(head.headers.get(b"x-request-id"))
+        self._head = head
+        self._call = call = RestCall(plan, body, chosen, self._send)
+        self._pipeline.begin(call)
 
     async def _pieces(self, request: Incoming) -> AsyncIterator[bytes]:
         """Yield the pieces of a request's body as they arrive."""
-        if request.headers.get(b"expect", b"").lower() == b"100-continue":
+        if request.head.headers.get(b"expect", b"").lower() == b"100-continue":
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         while not request.complete:
-            yield _take(request)
-            await self._wait()
+            yield request.take()
+            self._resume_reading()
+            self._waiter = self._loop.create_future()
+            try:
+                await self._waiter
+            finally:
+                self._waiter = None
         if not self._parser.waiting:
             self._resume_reading()
-        yield _take(request)
+        yield request.take()
 
-    def _wait(self) -> asyncio.Future[None]:
-        """A future that completes when data arrives, or when writing can resume."""
-        if not self._write_paused:
-            self._resume_reading()
-        self._waiter = self._loop.create_future()
-        return self._waiter
+    def _send(self, status: int, headers: Headers, body: bytes) -> None:
+        call, head, self._call = self._call, self._head, None
+        if call is None or self._transport.is_closing():
+            return
+        keep_alive = head.keep_alive and not self.closing
+        if streamed := self._streamed:
+            streamed.pieces.clear()
+            # The rest of the body is read and discarded. If it is too large, or the client waits
+            # for "100 Continue", the connection closes instead.
+            if not streamed.complete:
+                keep_alive &= status != 413 and b"expect" not in head.headers
+        data = serialise(status, headers, body, call.id, keep_alive)
+        if head.method == "HEAD":
+            data = data.removesuffix(body)
+        self._is_last_reply = not keep_alive
+        if len(data) > _SLICE_BYTES:
+            with suppress(AttributeError, OSError):  # not on every system
+                own = self._transport.get_extra_info("socket")
+                own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _SLICE_BYTES)
+            self._unsent = memoryview(data)
+            self._send_slices()
+            return
+        self._transport.write(data)
+        if not keep_alive or self._read_paused or self._parser.waiting:
+            self._after_reply()
 
-    def _wake(self) -> None:
-        if (waiter := self._waiter) and not waiter.done():
-            waiter.set_result(None)
-        self._waiter = None
+    def _send_slices(self) -> None:
+        """Send as much of a large reply as keeps the write buffers small.
+
+        A slow reader then frees the buffer often, and is not mistaken for one that has stalled.
+        """
+        while self._unsent and not (self._write_paused or self._transport.is_closing()):
+            piece, self._unsent = self._unsent[:_SLICE_BYTES], self._unsent[_SLICE_BYTES:] or None
+            self._transport.write(piece)
+            if not self._unsent:
+                self._after_reply()
+
+    def _after_reply(self) -> None:
+        if self._is_last_reply:
+            self._end()
+        else:
+            self._loop.call_soon(self._begin_next)
 
     def _resume_reading(self) -> None:
         if self._read_paused:
             self._read_paused = False
             self._transport.resume_reading()
 
+    def _abandon(self) -> None:
+        call, self._call, self._unsent, self._ended = self._call, None, None, True
+        if call:
+            self._pipeline.abandon(call)
+
     def _refuse(self, status: int, message: str) -> None:
         """Abandon the connection's requests, reply with an error where possible, and close."""
-        self._task.cancel()
-        latest, unanswered = self._parser.latest, [self._answering, *self._parser.waiting]
-        replied = latest is self._answered and (self._answering or not latest.complete)
-        # With an earlier request unanswered, the client would take this for its reply.
-        if not replied and all(request in (None, latest) for request in unanswered):
-            reply = json_reply({"error": message}, status)
-            sent = None if latest is self._answered else latest.headers.get(b"x-request-id")
-            chosen = self._id if self._answering else request_id(sent)
-            self._transport.write(serialise(reply, chosen, keep_alive=False))
+        latest, call = self._parser.latest, self._call
+        if latest is self._streamed and not latest.complete:
+            chosen = call and call.id  # unless it has had its reply
+        elif call or self._unsent or any(item is not latest for item in self._parser.waiting):
+            chosen = None  # the client would take this for the reply to an earlier request
+        else:
+            chosen = request_id(
+                None if latest.complete else latest.head.headers.get(b"x-request-id")
+            )
+        self._abandon()
+        if chosen and not self._transport.is_closing():
+            body = json_reply({"error": message}).body
+            self._transport.write(serialise(status, JSON, body, chosen, keep_alive=False))
         self._end(linger=True)
 
     def _end(self, linger: bool = False) -> None:
@@ -214,10 +249,3 @@ class Connection(asyncio.Protocol):
         self._resume_reading()
         if self._transport.can_write_eof():
             self._transport.write_eof()
-
-
-def _take(request: Incoming) -> bytes:
-    """Remove and return the part of a request's body that has arrived so far."""
-    body = b"".join(request.pieces)
-    request.pieces.clear()
-    return body

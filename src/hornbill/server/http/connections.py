@@ -16,7 +16,8 @@ class Connections:
     """Creates and tracks one worker's connections. Construct it on the running event loop."""
 
     def __init__(self, service: Service) -> None:
-        self._pipeline, capacity = Pipeline(service), service.settings.capacity
+        self._pipeline = Pipeline(service, asyncio.get_running_loop())
+        capacity = service.settings.capacity
         self._timeout, self._idle = capacity.client_timeout_seconds, capacity.idle_timeout_seconds
         self._open: set[Connection] = set()
         self._closing = False

@@ -5,12 +5,11 @@ from collections import deque
 from email.utils import formatdate
 from functools import lru_cache
 from http import HTTPStatus
-from typing import NamedTuple
 from urllib.parse import unquote
 
 import httptools
 
-from hornbill.server.rest.exchange import Headers, Reply
+from hornbill.server.rest.exchange import Headers, Plan
 
 _MOST_HEAD_BYTES = 64 * 1024
 _MOST_CACHED_HEADS, _MOST_CACHED_HEAD_BYTES = 32, 1024
@@ -25,26 +24,36 @@ class MalformedRequest(Exception):
         self.status = status
 
 
-class Incoming:
-    """A request whose headers have arrived. Its body collects in `pieces` until `complete`."""
-
-    __slots__ = ("complete", "headers", "keep_alive", "method", "path", "pieces", "url")
+class Head:
+    """A request's line and headers."""
 
     method: str
     path: str
     keep_alive: bool
+    length: int | None = None
+    """The size of the body, if the headers state it."""
+    plan: Plan | None = None
+    """The connection keeps it here, for the requests that repeat this head."""
 
-    def __init__(self, headers: dict[bytes, bytes], pieces: list[bytes], complete: bool) -> None:
-        self.url, self.headers, self.pieces, self.complete = b"", headers, pieces, complete
+    def __init__(self) -> None:
+        self.url = b""
+        self.headers: dict[bytes, bytes] = {}
 
 
-class _ParsedHead(NamedTuple):
-    """A request line and headers as llhttp parsed them, with the length of their body."""
+class Incoming:
+    """A request that has begun to arrive. Its body collects in `pieces` until `complete`."""
 
-    method: str
-    path: str
-    headers: dict[bytes, bytes]
-    length: int
+    __slots__ = ("complete", "head", "pieces")
+
+    def __init__(self, complete: bool = False) -> None:
+        self.head, self.complete = Head(), complete
+        self.pieces: list[bytes] = []
+
+    def take(self) -> bytes:
+        """Remove and return the part of the body that has arrived so far."""
+        body = b"".join(self.pieces)
+        self.pieces.clear()
+        return body
 
 
 class Parser:
@@ -55,36 +64,37 @@ class Parser:
 
     def __init__(self) -> None:
         self.waiting: deque[Incoming] = deque()
-        self.latest = Incoming({}, [], True)
-        self._parsed_heads: dict[bytes, _ParsedHead] = {}
+        self.latest = Incoming(complete=True)
+        self._heads: dict[bytes, Head] = {}
         self._unparsed = 0
         self._in_head = False
         self._restart()
 
+    def repeat(self, data: bytes) -> tuple[Head, bytes] | None:
+        """The next request, if `data` is just that and its head has come before. Else use `feed`.
+
+        Clients repeat their heads byte for byte, and this is several times as quick as llhttp.
+        """
+        text, _, body = data.partition(b"\r\n\r\n")
+        head = self._heads.get(text)
+        if head and len(body) == head.length and self.is_between_requests:
+            return head, body
+        return None
+
+    @property
+    def is_between_requests(self) -> bool:
+        return self.latest.complete and not (self._unparsed or self.waiting)
+
     def feed(self, data: bytes) -> None:
         """Parse the next bytes from the client. Raises MalformedRequest."""
-        head = None
-        if self.latest.complete and not self._unparsed:
-            head, _, body = data.partition(b"\r\n\r\n")
-            if (known := self._parsed_heads.get(head)) and len(body) == known.length:
-                self.latest = request = Incoming(known.headers, [body], True)
-                request.method, request.path, request.keep_alive = known.method, known.path, True
-                self.waiting.append(request)
-                return
-        count = len(self.waiting)
+        is_start = self.is_between_requests
         self._parse(data)
-        if head and len(self.waiting) == count + 1 and self.latest.complete:
-            self._remember(head, len(body), self.latest)
-
-    def _remember(self, head: bytes, length: int, request: Incoming) -> None:
-        """Cache a parsed head. Clients repeat theirs byte for byte, and a repeat skips llhttp."""
-        stated = request.headers.get(b"content-length") == b"%d" % length
-        if stated and length and request.keep_alive and len(head) < _MOST_CACHED_HEAD_BYTES:
-            if len(self._parsed_heads) == _MOST_CACHED_HEADS:
-                self._parsed_heads.clear()
-            self._parsed_heads[head] = _ParsedHead(
-                request.method, request.path, request.headers, length
-            )
+        if is_start and len(self.waiting) == 1 and self.latest.complete:
+            head, end = self.latest.head, data.find(b"\r\n\r\n", 0, _MOST_CACHED_HEAD_BYTES)
+            if end > 0 and head.keep_alive and head.length and head.length == len(data) - end - 4:
+                if len(self._heads) == _MOST_CACHED_HEADS:
+                    self._heads.clear()
+                self._heads[data[:end]] = head
 
     def _parse(self, data: bytes) -> None:
         self._unparsed += len(data)
@@ -104,17 +114,17 @@ class Parser:
             raise MalformedRequest(431, "A request's headers may hold 64 KB; these hold more.")
 
     def on_message_begin(self) -> None:
-        self.latest, self._in_head = Incoming({}, [], False), True
+        self.latest, self._in_head = Incoming(), True
 
     def on_url(self, url: bytes) -> None:
-        self.latest.url += url
+        self.latest.head.url += url
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if self._in_head:  # llhttp reports the trailers of a chunked body here too
-            self.latest.headers[name.lower()] = value.rstrip()
+            self.latest.head.headers[name.lower()] = value.rstrip()
 
     def on_headers_complete(self) -> None:
-        request, parser = self.latest, self._parser
+        request, parser = self.latest.head, self._parser
         self._unparsed, self._in_head = 0, False
         request.method, request.path = parser.get_method().decode(), _path(request.url)
         request.keep_alive = parser.should_keep_alive()
@@ -122,8 +132,10 @@ class Parser:
             request.keep_alive = False
             # An HTTP/1.0 client would take "100 Continue" for the reply.
             request.headers.pop(b"expect", None)
+        if (length := request.headers.get(b"content-length", b"")).isdigit():
+            request.length = int(length.lstrip(b"0")[:30] or 0)
         if not parser.should_upgrade():
-            self.waiting.append(request)
+            self.waiting.append(self.latest)
 
     def on_body(self, piece: bytes) -> None:
         self._unparsed = 0
@@ -143,18 +155,23 @@ class Parser:
         Java's HttpClient and `curl --http2` send that header with ordinary requests. A server may
         ignore it, but llhttp stops before the body when it sees one.
         """
-        request, version = self.latest, self._parser.get_http_version().encode()
+        request, version = self.latest.head, self._parser.get_http_version().encode()
         if request.headers.pop(b"upgrade", None) is None:
             raise MalformedRequest(400, f"This server does not take {request.method}.")
         line = b"%b %b HTTP/%b\r\n" % (request.method.encode(), request.url, version)
         return line + b"".join(b"%b: %b\r\n" % item for item in request.headers.items()) + b"\r\n"
 
 
-def serialise(reply: Reply, request_id: bytes, keep_alive: bool, with_body: bool = True) -> bytes:
-    head = _head(reply.status, reply.headers, keep_alive, int(time.time()))
-    body = reply.body if with_body else b""
-    size = len(reply.body)
-    return b"%bx-request-id: %b\r\ncontent-length: %d\r\n\r\n%b" % (head, request_id, size, body)
+def serialise(
+    status: int, headers: Headers, body: bytes, request_id: bytes, keep_alive: bool
+) -> bytes:
+    head = _head(status, headers, keep_alive, int(time.time()))
+    return b"%bx-request-id: %b\r\ncontent-length: %d\r\n\r\n%b" % (
+        head,
+        request_id,
+        len(body),
+        body,
+    )
 
 
 @lru_cache(256)

@@ -1,6 +1,8 @@
 """The REST API as an ASGI app."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
+from functools import lru_cache, partial
 from typing import Any
 
 from hornbill.server.rest.pipeline import Pipeline
@@ -17,7 +19,7 @@ class RestApp:
     """An ASGI app that passes each HTTP request to the service's `Pipeline`."""
 
     def __init__(self, service: Service) -> None:
-        self._answer = Pipeline(service).answer
+        self._pipeline_on = lru_cache(16)(partial(Pipeline, service))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -25,7 +27,9 @@ class RestApp:
         client, mounted_at = (scope.get("client") or [None])[0], scope.get("root_path", "")
         path, headers = scope["path"].removeprefix(mounted_at) or "/", dict(scope["headers"])
         body, chosen = _pieces(receive), request_id(headers.get(b"x-request-id"))
-        reply = await self._answer(scope["method"], path, headers, body, client, chosen, mounted_at)
+        pipeline = self._pipeline_on(asyncio.get_running_loop())
+        plan = pipeline.plan(scope["method"], path, headers, client, mounted_at)
+        reply = await pipeline.answer(plan, body, chosen)
         length = b"%d" % len(reply.body)
         fields = [*reply.headers, (b"x-request-id", chosen), (b"content-length", length)]
         await send({"type": "http.response.start", "status": reply.status, "headers": fields})

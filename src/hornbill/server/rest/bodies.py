@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator, Callable
 
 from hornbill.protocol.limits import MB, TooLargeError
 from hornbill.server.rest import compression
-from hornbill.server.rest.exchange import Body, Request
+from hornbill.server.rest.exchange import Body, RestCall
+from hornbill.server.service import Service
 from hornbill.server.service.status import Refusal, StatusCode
 
 # The whole body must arrive within this many times the client timeout. Otherwise a client that
@@ -13,15 +14,15 @@ from hornbill.server.service.status import Refusal, StatusCode
 _TIMEOUTS = 15
 
 
-async def read(request: Request, body: Body, take: Callable[[int], None]) -> bytes:
+async def read(service: Service, call: RestCall) -> bytes:
     """Read and decompress the whole body. Raises Refusal, TooLargeError or InputError.
 
-    `take` is called with the size of each piece before it is kept, to reserve that many bytes.
+    Each piece is added to the call's share of the byte budget before it is kept.
     """
-    seconds = _TIMEOUTS * request.service.settings.capacity.client_timeout_seconds
+    seconds = _TIMEOUTS * service.settings.capacity.client_timeout_seconds
     try:
         async with asyncio.timeout(seconds):
-            return await _read(request, body, take)
+            return await _read(service, call)
     except TimeoutError:
         raise Refusal(
             StatusCode.DEADLINE_EXCEEDED,
@@ -30,9 +31,13 @@ async def read(request: Request, body: Body, take: Callable[[int], None]) -> byt
         ) from None
 
 
-async def _read(request: Request, body: Body, take: Callable[[int], None]) -> bytes:
-    service, headers = request.service, request.headers
-    most = service.settings.limits.max_body_mb * MB
+async def _read(service: Service, call: RestCall) -> bytes:
+    def take(size: int) -> None:
+        service.byte_budget.take(size, call.held_bytes)
+        call.held_bytes += size
+
+    body: Body = call.body
+    headers, most = call.plan.headers, service.settings.limits.max_body_mb * MB
     if isinstance(body, bytes):
         _check(len(body), most, "is")
         take(len(body))
@@ -42,7 +47,8 @@ async def _read(request: Request, body: Body, take: Callable[[int], None]) -> by
         if (promised := headers.get(b"content-length", b"")).isdigit():
             _check(size := int(promised.lstrip(b"0")[:30] or 0), most, "is")
             service.byte_budget.check(size)
-        service.admission(request.target.name).check()
+        if refusal := service.admission(call.plan.target.name).refusal():
+            raise refusal
         body = await _gather(body, most, take, "is at least")
     if (coding := headers.get(b"content-encoding", b"").lower()) in compression.CODINGS:
         return await _gather(_inflated(coding, body), most, take, "inflates to at least")

@@ -2,23 +2,20 @@
 
 from hornbill.protocol import v2, v2_json
 from hornbill.server.rest import compression
-from hornbill.server.rest.exchange import Reply, Request, json_reply
-from hornbill.server.service import calls, redirects
-from hornbill.server.service.offload import offload
+from hornbill.server.rest.exchange import JSON, Reply, Request, RestCall, json_reply
+from hornbill.server.service import Service, calls, redirects
+from hornbill.server.service.jobs import Answer, Api, Job
 from hornbill.server.service.status import Refusal
 from hornbill.steps.routing import for_raw_rows
 
 _JSON_LENGTH = b"inference-header-content-length"
 
 
-async def infer(request: Request) -> Reply:
+def _infer(service: Service, call: RestCall) -> Job:
     """Run the default signature, or the one that the parameter `signature_name` names."""
-    json_length = request.headers.get(_JSON_LENGTH)
-    limits = request.service.settings.limits
-    asked = await offload(
-        v2_json.decode_request, request.body, json_length, limits, when=request.is_large
-    )
-    servable = request.find()
+    headers = call.plan.headers
+    asked = v2_json.decode_request(call.body, headers.get(_JSON_LENGTH), service.settings.limits)
+    servable = call.find(service, call.plan.target)
     signature = servable.model.signature(asked.signature_name)
     named = bool(asked.signature_name)
     raw = for_raw_rows(signature, servable.model.signatures)
@@ -28,24 +25,27 @@ async def infer(request: Request) -> Reply:
     if asked.type_error and not signature.columns:
         raise asked.type_error
     calls.check_outputs(signature, asked.outputs)
-    outputs = await request.service.predict(servable, signature, feed)
-    head, tensors = await offload(
-        v2_json.encode_reply,
-        asked,
-        servable.name,
-        servable.version,
-        outputs,
-        when=calls.is_large(outputs),
-    )
-    reply = Reply(b"".join([head, *tensors]))
-    if tensors:
-        binary = (b"content-type", b"application/octet-stream")
-        reply.headers = (binary, (_JSON_LENGTH, b"%d" % len(head)))
     # Most clients offer a list of codings by habit. Only one that names a single coding means it.
-    if (coding := request.headers.get(b"accept-encoding")) in compression.CODINGS:
-        reply.body = await offload(compression.compress, coding, reply.body)
-        reply.headers += ((b"content-encoding", coding),)
-    return reply
+    coding = headers.get(b"accept-encoding", b"")
+
+    def write(answer: Answer) -> bytes:
+        outputs = calls.as_tensors(answer)
+        head, tensors = v2_json.encode_reply(asked, servable.name, servable.version, outputs)
+        body = b"".join([head, *tensors])
+        binary = (b"content-type", b"application/octet-stream"), (_JSON_LENGTH, b"%d" % len(head))
+        call.reply_headers = binary if tensors else JSON
+        if coding not in compression.CODINGS:
+            return body
+        call.reply_headers += ((b"content-encoding", coding),)
+        return compression.compress(coding, body)
+
+    job = Job([call], servable, signature, calls.as_input(call, signature, feed), [write])
+    if coding in compression.CODINGS:
+        job.quick_values = 0
+    return job
+
+
+INFER = Api("infer", _infer)
 
 
 async def model_ready(request: Request) -> Reply:

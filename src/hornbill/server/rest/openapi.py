@@ -8,21 +8,20 @@ from hornbill.core.signature import Signature
 from hornbill.errors import InputError
 from hornbill.protocol import schemas, v2
 from hornbill.protocol.schemas import Bodies, Schema
-from hornbill.server.rest import kserve, operations, page, tf_serving
-from hornbill.server.rest.exchange import Handler
+from hornbill.server.rest import inference, kserve, operations, page
 from hornbill.server.rest.routing import MODEL, Route
 from hornbill.server.service import Service
 from hornbill.server.service.catalog import Catalog, Predictor
 from hornbill.steps.routing import for_raw_rows
 
 # The bodies of a call to one signature, or None where it can't be called that way.
-_BODIES: dict[Handler, Callable[[Signature, bool], Bodies | None]] = {
-    tf_serving.predict: schemas.predict,
-    tf_serving.classify: schemas.classify,
-    tf_serving.regress: schemas.regress,
-    kserve.infer: schemas.infer,
+_BODIES: dict[object, Callable[[Signature, bool], Bodies | None]] = {
+    inference.PREDICT: schemas.predict,
+    inference.CLASSIFY: schemas.classify,
+    inference.REGRESS: schemas.regress,
+    kserve.INFER: schemas.infer,
 }
-_NOT_ONLY_JSON: dict[Handler, Schema] = {
+_NOT_ONLY_JSON: dict[object, Schema] = {
     operations.metrics: {"text/plain": {}},
     page.show: {"text/html": {}, "application/json": {"schema": {"type": "object"}}},
 }
@@ -89,7 +88,7 @@ def _model_path(route: Route, name: str, model: Predictor) -> dict[str, Any] | N
 def _path(route: Route, tag: str, reply: Schema, request: Schema | None = None) -> dict[str, Any]:
     content = _NOT_ONLY_JSON.get(route.handler) or _json(reply)
     operation: dict[str, Any] = {
-        "summary": (route.handler.__doc__ or "").partition("\n")[0],
+        "summary": route.summary,
         "tags": [tag],
         "responses": {
             "200": {"description": "The answer.", "content": content},

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hornbill.server.rest import kserve, openapi, operations, page, tf_serving
+from hornbill.server.rest import inference, kserve, openapi, operations, page, tf_serving
 from hornbill.server.rest.exchange import Reply, Request, json_reply
 from hornbill.server.rest.routing import Route
 
@@ -13,13 +13,13 @@ def route_table(metrics_path: str) -> list[Route]:
     A model's name may hold a colon, so a bare `{model}` must come after the longer paths.
     """
     return [
-        Route("POST", "/v1/models/{model}:predict", tf_serving.predict, api="predict"),
-        Route("POST", "/v1/models/{model}:classify", tf_serving.classify, api="classify"),
-        Route("POST", "/v1/models/{model}:regress", tf_serving.regress, api="regress"),
+        Route("POST", "/v1/models/{model}:predict", inference.PREDICT),
+        Route("POST", "/v1/models/{model}:classify", inference.CLASSIFY),
+        Route("POST", "/v1/models/{model}:regress", inference.REGRESS),
         Route("GET", "/v1/models/{model}/metadata", tf_serving.metadata),
         Route("GET", "/v1/models/{model}", tf_serving.status),
         Route("GET", "/v1/models", tf_serving.models),
-        Route("POST", "/v2/models/{model}/infer", kserve.infer, api="infer"),
+        Route("POST", "/v2/models/{model}/infer", kserve.INFER),
         Route("GET", "/v2/models/{model}/ready", kserve.model_ready),
         Route("GET", "/v2/models/{model}", kserve.model_metadata),
         Route("GET", "/v2", kserve.server_metadata),

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hornbill.server.rest.exchange import Handler, Reply, Request, Target
+from hornbill.server.rest.exchange import Handler, Reply, Request
+from hornbill.server.service.jobs import Api, Target
 from hornbill.server.service.status import Refusal, StatusCode
 
 MODEL = "{model}"
@@ -20,12 +21,16 @@ class Route:
 
     method: str
     path: str
-    handler: Handler
-    """The first line of its docstring is the route's summary in OpenAPI."""
-    api: str = ""
-    """The metrics' name for a route that runs a model. Only those get a body and a time limit."""
+    handler: Handler | Api
+    """Only a route that runs a model has an Api, and with it a body and a time limit."""
     health: bool = False
     """Whether it is a health check, which needs no API key."""
+
+    @property
+    def summary(self) -> str:
+        """The first line of the handler's docstring, for OpenAPI."""
+        function = self.handler.read if isinstance(self.handler, Api) else self.handler
+        return (function.__doc__ or "").partition("\n")[0]
 
 
 def resolve(routes: Sequence[Route], method: str, path: str) -> tuple[Route, Target]:

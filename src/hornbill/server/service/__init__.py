@@ -4,18 +4,18 @@ import hmac
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from time import perf_counter
 from typing import Any, Protocol
 
-from hornbill.core import tally
-from hornbill.core.signature import ANY_OUTPUT, Arrays, Signature
-from hornbill.protocol import hooked
+from hornbill.core import deadlines, tally
+from hornbill.core.signature import Arrays, Signature
 from hornbill.protocol.limits import Limits
+from hornbill.runtime import batcher
 from hornbill.server.service.admission import ByteBudget, ModelAdmission
 from hornbill.server.service.capacity import Capacity
 from hornbill.server.service.catalog import Catalog, Servable
 from hornbill.server.service.metrics import Metrics, shown_versions
-from hornbill.server.service.offload import offload
 from hornbill.server.service.recorder import MAX_MB, Recorder, Recording
 from hornbill.server.service.status import Refusal, StatusCode
 
@@ -101,9 +101,9 @@ class Service:
         api: str,
         entrypoint: str,
         code: StatusCode,
-        seconds: float,
+        seconds: list[float],
     ) -> None:
-        """Count a finished inference. Unknown names share one label, so clients can add none."""
+        """Count finished inferences. Unknown names share one label, so clients can add none."""
         known = model if model in self.catalog.listings else ""
         self.metrics.record(known, version, api, entrypoint, code, seconds)
 
@@ -128,16 +128,9 @@ class Service:
             "hornbill.request_id": request_id.decode(),
         }
 
-    async def predict(
-        self, servable: Servable, signature: Signature, feed: Any, api: str = "Predict"
-    ) -> Arrays:
-        """Run a signature for a transport that carries only tensors, and return outputs by name."""
-        if signature.any_input:
-            feed = await offload(hooked.from_tensors, feed)
-        answer = await self.run(servable, signature, feed, api)
-        if isinstance(answer, list):
-            return {ANY_OUTPUT: await offload(hooked.to_strings, answer)}
-        return answer
+    def recording(self, model: str) -> Recording | None:
+        listing = self.catalog.listings.get(model)
+        return (listing and listing.recording) or self.settings.recording
 
     async def run(
         self,
@@ -145,21 +138,19 @@ class Service:
         signature: Signature,
         feed: Any,
         api: str = "Predict",
-        body: bytes | None = None,
+        callers: int = 1,
+        deadline: float = inf,
     ) -> Arrays | list[Any]:
-        """Run a signature, and return outputs by name or a list of rows.
+        """Run a signature on the rows of so many callers. Returns outputs by name, or hooks' rows.
 
-        Every inference comes here. `body` is the request, if it came as JSON to `:predict`.
+        It sets context variables, so it needs a context of its own.
         """
-        listing = self.catalog.listings.get(servable.name)
-        if recording := (listing and listing.recording) or self.settings.recording:
-            body = await self.recorder.sample(recording, signature.name, feed, body)
         started, name, version = perf_counter(), servable.name, servable.version
         tally.current.set(self.metrics.tallies[name, version])
+        deadlines.current.set(deadline)
+        batcher.gathered.set(callers)
         answer = await servable.model.apredict(feed, signature.name)
-        self.metrics.record_run(name, version, api, perf_counter() - started)
-        if recording and body:
-            self.recorder.write(recording.file(servable.name), body)
+        self.metrics.record_run(name, version, api, perf_counter() - started, callers)
         return (
             answer if isinstance(answer, (dict, list)) else dict.fromkeys(signature.outputs, answer)
         )

@@ -1,14 +1,16 @@
 """Admission control: an overloaded worker refuses new requests before spending work on them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import asyncio
+from collections.abc import Callable
 from time import monotonic
+from typing import Any, TypeVar
 
 from hornbill.process.threads import Threads
 from hornbill.protocol.limits import MB
-from hornbill.server.service import offload
 from hornbill.server.service.capacity import Capacity
 from hornbill.server.service.status import Refusal, StatusCode
+
+T = TypeVar("T")
 
 SMALL_BYTES = 64 * 1024
 """A body up to this size is exempt from the `ByteBudget`, so large ones never crowd it out."""
@@ -23,11 +25,7 @@ _THREADS = 2
 
 
 class ModelAdmission:
-    """Counts one model's requests in flight, and refuses more when it is overloaded.
-
-    Run each request inside `with admission:`. Entering raises Refusal if the model is full, and
-    otherwise points `offload` at this model's threads.
-    """
+    """Counts one model's requests in flight, and refuses more when it is overloaded."""
 
     def __init__(self, capacity: Capacity) -> None:
         self._capacity, self._threads = capacity, Threads(_THREADS)
@@ -40,32 +38,37 @@ class ModelAdmission:
     def in_flight(self) -> int:
         return self._count
 
-    def check(self) -> None:
-        """Raise Refusal if one more request would exceed the limit on requests or on waiting."""
+    def refusal(self) -> Refusal | None:
+        """Why one more request would exceed the limit on requests or on waiting, if it would."""
         if self._count < self._always_admitted:
-            return
+            return None
         if self._count >= self._capacity.max_requests:
-            raise _busy(f"This model has {self._count} requests in flight", "max_requests")
+            return _busy(f"This model has {self._count} requests in flight", "max_requests")
         wait = max(self._count * self._seconds_each, monotonic() - self._last_progress)
         if wait > self._capacity.max_queue_seconds:
-            raise _busy(f"This model has {wait:.1f} s of work waiting", "max_queue_seconds")
+            return _busy(f"This model has {wait:.1f} s of work waiting", "max_queue_seconds")
+        return None
 
-    def __enter__(self) -> None:
+    def enter(self) -> Refusal | None:
+        """Admit one request, or else return its `refusal`."""
         if not self._count:
             self._last_progress = monotonic()
-        elif self._count >= self._always_admitted:
-            self.check()
+        elif self._count >= self._always_admitted and (refusal := self.refusal()):
+            return refusal
         self._count += 1
-        offload.threads.set(self._threads)
+        return None
 
-    def __exit__(self, failure: type | None, *_: object) -> None:
-        self._count -= 1
-        if failure is None:
-            now = monotonic()
-            if self._answered < _AVERAGED_ANSWERS:
-                self._answered += 1
-            self._seconds_each += (now - self._last_progress - self._seconds_each) / self._answered
+    def leave(self, requests: int, answered: bool) -> None:
+        self._count -= requests
+        if answered:
+            now, self._answered = monotonic(), min(self._answered + requests, _AVERAGED_ANSWERS)
+            surprise = now - self._last_progress - requests * self._seconds_each
+            self._seconds_each += surprise / max(self._answered, requests)
             self._last_progress = now
+
+    def offload(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        """Run `work` on this model's own threads, so that its backlog delays no other model."""
+        return asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
 
 class ByteBudget:
@@ -83,25 +86,13 @@ class ByteBudget:
         if size > SMALL_BYTES and others and others + size > self._most:
             raise _busy(f"Other requests hold {others / MB:.0f} MB", "max_in_flight_mb")
 
-    @contextmanager
-    def reserve(self, first: int = 0) -> Iterator[Callable[[int], None]]:
-        """Hold `first` bytes during the block, and yield a function that reserves more.
+    def take(self, size: int, own: int = 0) -> None:
+        """Hold `size` more bytes for a request that holds `own`. Raises Refusal."""
+        self.check(own + size, own)
+        self._held += size
 
-        Either reservation may raise Refusal.
-        """
-        own = 0
-
-        def take(size: int) -> None:
-            nonlocal own
-            self.check(own + size, own)
-            own += size
-            self._held += size
-
-        take(first)
-        try:
-            yield take
-        finally:
-            self._held -= own
+    def give_back(self, size: int) -> None:
+        self._held -= size
 
 
 def _busy(state: str, flag: str) -> Refusal:

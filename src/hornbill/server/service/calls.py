@@ -1,65 +1,53 @@
-"""TensorFlow Serving's Predict, from message to message, on no transport.
-
-`large` says that the request is worth decoding on a thread. The caller keeps metrics and logs.
-"""
+"""TensorFlow Serving's Predict, from message to message, on no transport."""
 
 import functools
 import reprlib
 from collections.abc import Sequence
-from contextvars import ContextVar
 from typing import Any
 
 from google.protobuf import json_format
 
-from hornbill.core.signature import Arrays, Signature
+from hornbill.core.signature import ANY_OUTPUT, Arrays, Signature
 from hornbill.errors import InputError
-from hornbill.protocol import messages, tensors
+from hornbill.protocol import hooked, messages, tensors
 from hornbill.protocol.limits import VALUE_BYTES, Allowance
-from hornbill.server.service import ServerConfig, Service, redirects
+from hornbill.server.service import Service, redirects
 from hornbill.server.service.catalog import Servable
-from hornbill.server.service.offload import offload
+from hornbill.server.service.jobs import Answer, Api, Call, Job, Target
 from hornbill.server.service.status import Refusal, StatusCode
 
-LARGE_VALUES = 16 * 1024
-"""Writing more than this many can take a millisecond, far more than a hop to a thread."""
 LARGE_CLAIM_BYTES = 256 * 1024
-
-found_version = ContextVar[int | None]("found_version", default=None)
-"""The version that this task's call has reached, so that even a failure is counted under it."""
+"""Filling more than this takes a thread, however few bytes made the claim."""
 
 
-async def predict(service: Service, request: Any, large: bool = False) -> Any:
+def _read_predict(service: Service, call: Call) -> Job:
+    request, allowance = call.body, Allowance(service.settings.limits)
     spec = request.model_spec
-    servable = find(service, spec)
+    servable = call.find(service, target_of(spec))
     try:
         signature = servable.model.signature(spec.signature_name)
     except InputError as error:
         raise Refusal(StatusCode.FAILED_PRECONDITION, str(error)) from None
-    inputs, allowance = request.inputs, Allowance(service.settings.limits)
-    sent = await offload(_read, inputs, allowance) if large else _read(inputs, allowance)
-    large = allowance.taken > LARGE_CLAIM_BYTES  # however few bytes made the claim
-    feeding = servable, signature, request, sent, allowance
-    signature, feed = await offload(_feed, *feeding) if large else _feed(*feeding)
-    if wanted := request.output_filter:
+    sent = _read(request.inputs, allowance)
+    if allowance.taken > LARGE_CLAIM_BYTES:
+        call.needs_thread()
+    signature, feed = _feed(servable, signature, request, sent, allowance)
+    if wanted := list(request.output_filter):
         check_outputs(signature, wanted)
-
-    outputs = await service.predict(servable, signature, feed)
-
-    if wanted:
-        outputs = {name: outputs[name] for name in wanted}
-    parts = _spec(servable.name, servable.version, signature.name), outputs, service.settings
-    return await offload(_response, *parts) if is_large(outputs) else _response(*parts)
+    head = _spec(servable.name, servable.version, signature.name)
+    write = functools.partial(_response, head, wanted, service.settings.tensor_content)
+    return Job([call], servable, signature, as_input(call, signature, feed), [write])
 
 
-def find(service: Service, spec: Any) -> Servable:
+PREDICT = Api("Predict", _read_predict)
+
+
+def target_of(spec: Any) -> Target:
     """The version that a `ModelSpec` means."""
     name, choice = name_in(spec), spec.WhichOneof("version_choice")
     if choice == "version":
-        servable = service.catalog.find(name, spec.version.value)
-    else:
-        servable = service.catalog.find(name, None, spec.version_label if choice else None)
-    found_version.set(servable.version)
-    return servable
+        return Target(name, spec.version.value)
+    return Target(name, None, spec.version_label if choice else None)
 
 
 def name_in(spec: Any) -> str:
@@ -83,11 +71,17 @@ def check_outputs(signature: Signature, wanted: Sequence[str]) -> None:
         )
 
 
-def is_large(outputs: Arrays) -> bool:
-    values = 0
-    for array in outputs.values():
-        values += array.size
-    return values > LARGE_VALUES
+def as_input(call: Call, signature: Signature, feed: Any) -> Any:
+    """The input for a signature, from a transport that carries only tensors."""
+    if not signature.any_input:
+        return feed
+    call.needs_thread()
+    return hooked.from_tensors(feed)
+
+
+def as_tensors(answer: Answer) -> Arrays:
+    """An answer, for a transport that carries only tensors."""
+    return {ANY_OUTPUT: hooked.to_strings(answer)} if isinstance(answer, list) else answer
 
 
 def _read(inputs: Any, allowance: Allowance) -> dict[str, tensors.Sent]:
@@ -141,8 +135,8 @@ def _spec(name: str, version: int, signature_name: str) -> bytes:
     return bytes(messages.PredictResponse(model_spec=spec).SerializeToString())
 
 
-def _response(spec: bytes, outputs: Arrays, settings: ServerConfig) -> Any:
-    response = messages.PredictResponse.FromString(spec)
-    for name, array in outputs.items():
-        tensors.encode(array, response.outputs[name], settings.tensor_content)
-    return response
+def _response(head: bytes, wanted: list[str], as_content: bool, answer: Answer) -> bytes:
+    response, outputs = messages.PredictResponse.FromString(head), as_tensors(answer)
+    for name in wanted or outputs:
+        tensors.encode(outputs[name], response.outputs[name], as_content)
+    return bytes(response.SerializeToString())

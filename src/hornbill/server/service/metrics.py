@@ -18,6 +18,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _PREFIX = ":tensorflow:serving:"
 _LIMITS_US = [10 * 1.8**k for k in range(33)]
+_LIMITS_SECONDS = [limit / 1e6 for limit in _LIMITS_US]
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 # This many ended versions keep their series, so that their last requests are still scraped.
 _ENDED_KEPT = 2
@@ -74,18 +75,19 @@ class Metrics:
         api: str,
         entrypoint: str,
         code: StatusCode,
-        seconds: float,
+        seconds: list[float],
     ) -> None:
-        """Count one finished request. Use `Service.record`, which filters unknown model names."""
-        histogram, micros = self._requests[model, version, api, entrypoint, code], seconds * 1e6
-        histogram[bisect_left(_LIMITS_US, micros)] += 1
-        histogram[-1] += micros
+        """Count requests that took these times. `Service.record` filters unknown model names."""
+        histogram = self._requests[model, version, api, entrypoint, code]
+        for each in seconds:
+            histogram[bisect_left(_LIMITS_SECONDS, each)] += 1
+        histogram[-1] += sum(seconds) * 1e6
 
-    def record_run(self, model: str, version: int, api: str, seconds: float) -> None:
-        """Record the time that a request spent in the model."""
-        histogram, micros = self._runs[model, version, api], seconds * 1e6
-        histogram[bisect_left(_LIMITS_US, micros)] += 1
-        histogram[-1] += micros
+    def record_run(self, model: str, version: int, api: str, seconds: float, count: int) -> None:
+        """Record the time that `count` requests spent in the model together."""
+        histogram = self._runs[model, version, api]
+        histogram[bisect_left(_LIMITS_SECONDS, seconds)] += count
+        histogram[-1] += seconds * 1e6 * count
 
     def keep_only(self, versions: Set[Version]) -> None:
         """Drop the series of other versions. Adding them to another would look like traffic."""

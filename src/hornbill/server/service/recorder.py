@@ -19,7 +19,6 @@ import numpy as np
 from hornbill.errors import InputError
 from hornbill.protocol import json_tensors
 from hornbill.protocol.limits import MB
-from hornbill.server.service.offload import offload
 
 log = logging.getLogger("hornbill")
 
@@ -35,6 +34,10 @@ class Recording:
     prefix: str
     """The file's path, up to the model's name."""
     share: float
+
+    def samples(self) -> bool:
+        """Draw whether one request is among the share."""
+        return random.random() < self.share
 
     def file(self, model: str) -> Path:
         return Path(f"{self.prefix}{model}.jsonl")
@@ -52,17 +55,10 @@ class Recorder:
         self._queued_bytes = self._finished_bytes = 0  # each is changed by one thread only
         self._warned: set[str] = set()
 
-    async def sample(
-        self, recording: Recording, signature: str, feed: Any, body: bytes | None
-    ) -> bytes | None:
-        """The request as a `:predict` body, or None if it is not among the share.
-
-        `body` is given if it came as one. Call this before the model, whose hooks may edit `feed`.
-        """
-        if random.random() >= recording.share:
-            return None
+    def line(self, signature: str, feed: Any) -> bytes | None:
+        """A request as a `:predict` body, if JSON can carry it. Any thread may call this."""
         try:
-            return body or await offload(_as_body, signature, feed)
+            return _as_body(signature, feed)
         except (InputError, TypeError, ValueError):
             self._warn(f"Requests to {signature!r} go unrecorded: JSON cannot carry their values.")
             return None

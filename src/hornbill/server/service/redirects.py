@@ -47,6 +47,11 @@ def for_examples(model: Predictor, name: str) -> Signature:
     return raw if raw.columns else signature
 
 
+def judges_numbers(model: Predictor) -> bool:
+    """Whether `chosen` may refuse unnamed numbers, as too large to have been scaled."""
+    return any(signature.looks_raw for signature in model.signatures.values())
+
+
 def is_for_files(meant: Signature, addressed: Signature) -> bool:
     """Whether a request was redirected to the signature that takes files."""
     return meant is not addressed and all(map(is_file_input, meant.inputs))

@@ -1,21 +1,26 @@
-"""TensorFlow Serving's Classify, Regress and MultiInference, on no transport.
-
-`large` says that the request is worth decoding on a thread. The caller keeps metrics and logs.
-"""
+"""TensorFlow Serving's Classify, Regress and MultiInference, on no transport."""
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from hornbill.core.signature import Arrays, Signature
 from hornbill.errors import InputError
 from hornbill.protocol import examples, messages
-from hornbill.protocol.limits import Limits
 from hornbill.server.service import Service, redirects
-from hornbill.server.service.calls import LARGE_CLAIM_BYTES, describe, find, is_large
+from hornbill.server.service.calls import (
+    LARGE_CLAIM_BYTES,
+    as_input,
+    as_tensors,
+    describe,
+    target_of,
+)
 from hornbill.server.service.catalog import Servable
-from hornbill.server.service.offload import offload
+from hornbill.server.service.jobs import Answer, Api, Call, Job
 from hornbill.server.service.status import Refusal, StatusCode
+
+_QUICK_VALUES = 1000  # each becomes a message of its own
 
 
 class Task(NamedTuple):
@@ -29,7 +34,7 @@ class Task(NamedTuple):
     response: Callable[[], Any]
 
 
-CLASSIFY = Task(
+CLASSIFICATION = Task(
     "Classify",
     examples.check_classifier,
     examples.fill_classifications,
@@ -37,7 +42,7 @@ CLASSIFY = Task(
     "classification_result",
     messages.ClassificationResponse,
 )
-REGRESS = Task(
+REGRESSION = Task(
     "Regress",
     examples.check_regressor,
     examples.fill_regressions,
@@ -45,40 +50,61 @@ REGRESS = Task(
     "regression_result",
     messages.RegressionResponse,
 )
-_TASKS = {"tensorflow/serving/classify": CLASSIFY, "tensorflow/serving/regress": REGRESS}
+_TASKS = {"tensorflow/serving/classify": CLASSIFICATION, "tensorflow/serving/regress": REGRESSION}
 
 
-async def classify(service: Service, request: Any, large: bool = False) -> Any:
-    return await single(service, CLASSIFY, request, large)
+def job_for(
+    call: Call,
+    servable: Servable,
+    signature: Signature,
+    task: Task,
+    rows: Any,
+    result: Any,
+    reply: Callable[[], bytes],
+) -> Job:
+    """The job that fills the message `result`, and then answers with what `reply` gives.
+
+    `rows` are serialised Examples, or raw rows if the signature takes those.
+    """
+
+    def write(answer: Answer) -> bytes:
+        outputs = as_tensors(answer)
+        if signature.columns:
+            outputs = examples.as_results(outputs, task.output)
+        result.Clear()  # a merged job may have failed after writing this call's reply
+        task.fill(outputs, len(rows), result)
+        return reply()
+
+    feed = as_input(call, signature, rows if signature.columns else {"inputs": rows})
+    return Job([call], servable, signature, feed, [write], api=task.api, quick_values=_QUICK_VALUES)
 
 
-async def regress(service: Service, request: Any, large: bool = False) -> Any:
-    return await single(service, REGRESS, request, large)
+def rows_in(service: Service, call: Call, signature: Signature, given: Any) -> Any:
+    """The rows of an `Input` message, as `job_for` takes them."""
+    if examples.claimed_bytes(given, service.settings.limits) > LARGE_CLAIM_BYTES:
+        call.needs_thread()
+    if signature.columns:
+        return examples.raw_rows(signature.columns, given)
+    return examples.serialise(given)
 
 
-async def single(service: Service, task: Task, request: Any, large: bool) -> Any:
-    servable = find(service, request.model_spec)
+def _read_single(task: Task, service: Service, call: Call) -> Job:
+    request, response = call.body, task.response()
+    servable = call.find(service, target_of(request.model_spec))
     signature = redirects.for_examples(servable.model, request.model_spec.signature_name)
     task.check(signature)
-    rows = await _rows(signature, request.input, service.settings.limits, large)
-    return await respond(service, servable, signature, task, rows)
-
-
-async def respond(
-    service: Service, servable: Servable, signature: Signature, task: Task, rows: Any
-) -> Any:
-    """The response to serialised Examples, or to raw rows if the signature takes those."""
-    response = task.response()
+    rows = rows_in(service, call, signature, request.input)
     describe(response.model_spec, servable, signature.name)
-    await _run(service, servable, signature, task, rows, response.result)
-    return response
+    reply = response.SerializeToString
+    return job_for(call, servable, signature, task, rows, response.result, reply)
 
 
-async def multi_inference(service: Service, request: Any, large: bool = False) -> Any:
+def _read_multi_inference(service: Service, call: Call) -> Job:
     """The first task picks the version for all, and none runs unless all are well formed."""
+    request = call.body
     if not request.tasks:
         raise InputError("MultiInference needs one or more tasks; got none.")
-    servable = find(service, request.tasks[0].model_spec)
+    servable = call.find(service, target_of(request.tasks[0].model_spec))
     tasks: dict[str, tuple[Task, Signature]] = {}
     for item in request.tasks:
         if item.model_spec.name != servable.name:
@@ -97,27 +123,17 @@ async def multi_inference(service: Service, request: Any, large: bool = False) -
         task.check(signature)
         tasks[signature.name] = task, signature
     response = messages.MultiInferenceResponse()
+    jobs, reply = [], response.SerializeToString
     for task, signature in tasks.values():
-        rows = await _rows(signature, request.input, service.settings.limits, large)
-        result = response.results.add()
+        rows, result = rows_in(service, call, signature, request.input), response.results.add()
         describe(result.model_spec, servable, signature.name)
-        await _run(service, servable, signature, task, rows, getattr(result, task.field))
-    return response
+        field = getattr(result, task.field)
+        jobs.append(job_for(call, servable, signature, task, rows, field, reply))
+    for job, following in pairwise(jobs):
+        job.then = following
+    return jobs[0]
 
 
-async def _rows(signature: Signature, given: Any, limits: Limits, large: bool) -> Any:
-    claimed = await offload(examples.claimed_bytes, given, limits, when=large)
-    read = (
-        partial(examples.raw_rows, signature.columns) if signature.columns else examples.serialise
-    )
-    return await offload(read, given, when=large or claimed > LARGE_CLAIM_BYTES)
-
-
-async def _run(
-    service: Service, servable: Servable, signature: Signature, task: Task, rows: Any, result: Any
-) -> None:
-    feed = rows if signature.columns else {"inputs": rows}
-    outputs = await service.predict(servable, signature, feed, task.api)
-    if signature.columns:
-        outputs = examples.as_results(outputs, task.output)
-    await offload(task.fill, outputs, len(rows), result, when=is_large(outputs))
+CLASSIFY = Api("Classify", partial(_read_single, CLASSIFICATION))
+REGRESS = Api("Regress", partial(_read_single, REGRESSION))
+MULTI_INFERENCE = Api("MultiInference", _read_multi_inference)

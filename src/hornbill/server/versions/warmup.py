@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from hornbill.errors import InputError, ModelError
 from hornbill.protocol import messages, records, tensors
 from hornbill.runtime import Model, internals
-from hornbill.server.service import Service, calls, tasks
+from hornbill.server.service import Service, awaiting, calls, tasks
 from hornbill.server.service.catalog import Catalog, Servable
 from hornbill.server.service.status import Refusal
 from hornbill.steps.registry import STEPS
@@ -18,10 +18,10 @@ from hornbill.steps.registry import STEPS
 RECORDS = Path("assets.extra", "tf_serving_warmup_requests")
 _MOST_RECORDS = 1000
 _CALLS = {
-    "predict_log": calls.predict,
-    "classify_log": tasks.classify,
-    "regress_log": tasks.regress,
-    "multi_inference_log": tasks.multi_inference,
+    "predict_log": calls.PREDICT,
+    "classify_log": tasks.CLASSIFY,
+    "regress_log": tasks.REGRESS,
+    "multi_inference_log": tasks.MULTI_INFERENCE,
 }
 
 
@@ -86,7 +86,7 @@ async def _replay(logs: list[Any], servable: Servable, iterations: int) -> None:
             asker.model_spec.ClearField("version_choice")
         try:
             for _ in range(iterations):
-                await _CALLS[kind](service, request)
+                await awaiting.answer(service, _CALLS[kind], request)
         except (InputError, Refusal) as error:
             raise ModelError(f"Warm-up record {number} was refused: {error}") from None
 

@@ -21,16 +21,16 @@ from hornbill.errors import HornbillError, InputError, OptionError, RemoteError
 from hornbill.protocol import examples, json_tensors, messages, tensors
 from hornbill.runtime import Model, internals
 from hornbill.server.rest.pipeline import Pipeline
-from hornbill.server.service import ServerConfig, Service, calls, redirects, tasks
+from hornbill.server.service import ServerConfig, Service, awaiting, calls, redirects, tasks
 from hornbill.server.service.catalog import Catalog, Servable
 from hornbill.server.service.status import explain
 
 _TIMEOUT_SECONDS = 30
 _GRPC = {
-    "Predict": (calls.predict, messages.PredictResponse),
-    "Classify": (tasks.classify, messages.ClassificationResponse),
-    "Regress": (tasks.regress, messages.RegressionResponse),
-    "MultiInference": (tasks.multi_inference, messages.MultiInferenceResponse),
+    "Predict": (calls.PREDICT, messages.PredictResponse),
+    "Classify": (tasks.CLASSIFY, messages.ClassificationResponse),
+    "Regress": (tasks.REGRESS, messages.RegressionResponse),
+    "MultiInference": (tasks.MULTI_INFERENCE, messages.MultiInferenceResponse),
 }
 
 
@@ -67,8 +67,8 @@ class Sides(ExitStack):
         super().__init__()
         self._model, self._client, self._name = model, client, name
         self._service = _WatchedService(Servable(name, 1, model))
-        self._pipeline = Pipeline(self._service)
         self._loop = self.enter_context(asyncio.Runner()).get_loop()
+        self._pipeline = Pipeline(self._service, self._loop)
         connection = ConnectionSettings(urlsplit(url.strip()), key, None, None, None)
         self._is_rest = connection.url.scheme.startswith("http")
         self._server: Any = (RestTransport if self._is_rest else GrpcTransport)(connection)
@@ -98,10 +98,8 @@ class Sides(ExitStack):
         call, field = self._rest_call(body), REPLY_FIELDS[body.key]
 
         def local() -> Any:
-            path = f"/v1/models/{self._name}:{call}"
-            reply = self._loop.run_until_complete(
-                self._pipeline.answer("POST", path, {}, body.text, None, b"replay")
-            )
+            plan = self._pipeline.plan("POST", f"/v1/models/{self._name}:{call}", {}, None)
+            reply = self._loop.run_until_complete(self._pipeline.answer(plan, body.text, b"replay"))
             document = json_tensors.loads(reply.body)
             if reply.status != 200:
                 raise (InputError if reply.status < 500 else RemoteError)(document["error"])
@@ -124,7 +122,7 @@ class Sides(ExitStack):
         return "classify" if examples.fits(examples.check_classifier, signature) else "regress"
 
     def _grpc(self, call: Call) -> tuple[Callable[[], Any], Callable[[], Any]]:
-        request, (answer, response) = call.message, _GRPC[call.method]
+        request, (api, response) = call.message, _GRPC[call.method]
         for asker in getattr(request, "tasks", [request]):
             asker.model_spec.name = self._name
             asker.model_spec.ClearField("version_choice")
@@ -134,7 +132,8 @@ class Sides(ExitStack):
 
         def local() -> Any:
             try:
-                return values(self._loop.run_until_complete(answer(self._service, request)))
+                reply = self._loop.run_until_complete(awaiting.answer(self._service, api, request))
+                return values(response.FromString(reply))
             except Exception as error:
                 code, text = explain(error)
                 raise failure(code.name, text) from None

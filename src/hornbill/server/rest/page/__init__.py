@@ -24,7 +24,7 @@ _POLICY = (
 
 async def show(request: Request) -> Reply:
     """For a browser, a page on which to try the models. For others, KServe V1's liveness."""
-    reply = document(200) if is_wanted(request) else json_reply({"status": "alive"})
+    reply = document(200) if is_wanted(request.headers) else json_reply({"status": "alive"})
     reply.headers += ((b"vary", b"accept"),)
     return reply
 
@@ -40,9 +40,9 @@ async def example(request: Request) -> Reply:
     return json_reply(await asyncio.to_thread(facts.example, request.find(), name or None))
 
 
-def is_wanted(request: Request) -> bool:
+def is_wanted(headers: dict[bytes, bytes]) -> bool:
     """Whether the client asks for HTML by name, as browsers do."""
-    return b"html" in request.headers.get(b"accept", b"")
+    return b"html" in headers.get(b"accept", b"")
 
 
 def document(status: int) -> Reply:

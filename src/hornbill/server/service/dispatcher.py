@@ -1,0 +1,265 @@
+"""The path of every inference, on which the unit of work is the batch and not the request.
+
+The calls that reach one endpoint during a turn of the event loop form a batch. It is read, merged
+into jobs, run, written and counted in one go. Only work that has to wait for a thread gets a future
+and a timer, and then one for the whole job.
+
+A job of several calls either answers them all, or runs again in parts. So an error always comes
+from a job of one call, just as if that call had been alone.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine
+from functools import partial
+from math import inf
+from time import monotonic, perf_counter
+from typing import Any, NamedTuple
+
+from hornbill.errors import InputError
+from hornbill.runtime.batcher import TooManyRows
+from hornbill.server.service import Service, merging
+from hornbill.server.service.admission import ModelAdmission
+from hornbill.server.service.eager import Eager
+from hornbill.server.service.jobs import Call, Endpoint, Job, NeedsThread
+from hornbill.server.service.recorder import Recording
+from hornbill.server.service.status import Refusal, StatusCode, explain
+
+# A batch is full when its calls hold this many bytes, where each counts for `_CALL_BYTES` more.
+_BATCH_BYTES, _CALL_BYTES = 128 * 1024, 1024
+# Batches that are left after this long wait for the next turn, so that health checks get through.
+_TURN_SECONDS = 0.005
+
+
+class Transport(NamedTuple):
+    """What a dispatcher needs from the transport whose calls it answers."""
+
+    name: str
+    """As the metrics show it."""
+    seconds: float
+    """How long a call may take. Zero means no limit."""
+    flag: str
+    """The option that sets `seconds`."""
+    deliver: Callable[[list[Any], list[bytes]], None]
+    """Sends each call its reply."""
+    refuse: Callable[[Any, StatusCode, str, Exception], None]
+    """Sends a call the code and the message for an error."""
+
+
+class _Batch:
+    __slots__ = ("admission", "calls", "deadline", "endpoint", "room")
+
+    def __init__(self, endpoint: Endpoint, admission: ModelAdmission, deadline: float) -> None:
+        self.endpoint, self.admission, self.deadline = endpoint, admission, deadline
+        self.calls: list[Call] = []
+        self.room = _BATCH_BYTES
+
+
+class Dispatcher:
+    """Answers one transport's calls on one event loop. Each gets exactly one reply or refusal."""
+
+    def __init__(
+        self, service: Service, transport: Transport, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self._service, self._transport, self._loop = service, transport, loop
+        self._seconds = transport.seconds if transport.seconds > 0 else inf
+        self._queue: deque[_Batch] = deque()
+        self._filling: dict[Endpoint, _Batch] = {}
+
+    def submit(self, call: Call, size: int) -> None:
+        """Answer a call of `size` bytes with the others of this turn, unless its model is full."""
+        endpoint = call.endpoint
+        assert endpoint
+        batch = self._filling.get(endpoint)
+        if batch is None or batch.room <= 0:
+            admission = self._service.admission(endpoint.target.name)
+            batch = _Batch(endpoint, admission, monotonic() + self._seconds)
+            if not self._queue:
+                self._schedule()
+            self._queue.append(batch)
+            self._filling[endpoint] = batch
+        if refusal := batch.admission.enter():
+            self.refuse(call, refusal)
+        else:
+            call.admission = batch.admission
+            batch.calls.append(call)
+            batch.room -= size + _CALL_BYTES
+
+    def refuse(self, call: Call, error: Exception) -> None:
+        """End a call with an error, wherever it is on its way, and stop the work on it."""
+        if call.is_over:
+            return
+        code, text = explain(error, call.id)
+        drop = call.drop
+        self._end([call], code)
+        if drop:
+            drop()
+        self._transport.refuse(call, code, text, error)
+
+    def abandon(self, call: Call, code: StatusCode = StatusCode.CANCELLED) -> None:
+        """End a call whose client no longer waits."""
+        self.refuse(call, Refusal(code, "The client stopped waiting."))
+
+    def _schedule(self) -> None:
+        self._loop.call_soon(self._turn)
+
+    def _turn(self) -> None:
+        queue, ends = self._queue, perf_counter() + _TURN_SECONDS
+        self._filling.clear()
+        try:
+            self._start(queue.popleft())
+            while queue and perf_counter() < ends:
+                self._start(queue.popleft())
+        finally:
+            if queue:
+                self._loop.call_soon(self._turn)
+
+    def _start(self, batch: _Batch) -> None:
+        service, (api, target) = self._service, batch.endpoint
+        recording, calls = service.recording(target.name), []
+        for call in batch.calls:
+            if call.is_over:
+                continue
+            if recording and recording.samples():
+                self._launch(self._answer_alone(batch, call, recording), batch, [call])
+            elif call.is_large:
+                self._launch(self._answer_alone(batch, call), batch, [call])
+            else:
+                calls.append(call)
+        batch.calls.clear()
+        if calls and api.read_together:
+            job, calls = api.read_together(service, calls)
+            if job:
+                self._launch(self._answer(batch, job), batch, job.calls)
+        if calls:
+            self._launch_all(batch, merging.merged(self._read(batch, calls)))
+
+    def _read(self, batch: _Batch, calls: list[Call]) -> list[Job]:
+        jobs = []
+        for call in calls:
+            try:
+                jobs.append(batch.endpoint.api.read(self._service, call))
+            except NeedsThread:
+                self._launch(self._answer_alone(batch, call), batch, [call])
+            except Exception as error:
+                self.refuse(call, error)
+        return jobs
+
+    def _launch_all(self, batch: _Batch, jobs: list[Job]) -> None:
+        for job in jobs:
+            if not all(call.is_over for call in job.calls):
+                self._launch(self._answer(batch, job), batch, job.calls)
+
+    def _launch(self, work: Coroutine[Any, Any, None], batch: _Batch, calls: list[Call]) -> None:
+        """Do `work` for these calls now. If it has to wait, it can be dropped and can time out."""
+        running = Eager(work)
+        if running.waits_for:
+            drop = partial(_drop, running, calls)
+            for call in calls:
+                call.drop = drop
+            if batch.deadline < inf:
+                seconds = batch.deadline - monotonic()
+                running.on_end = self._loop.call_later(seconds, self._time_out, calls).cancel
+
+    def _time_out(self, calls: list[Call]) -> None:
+        refusal = Refusal(
+            StatusCode.DEADLINE_EXCEEDED,
+            f"A request may take {self._seconds:g} s, and this one took longer. Send fewer rows, "
+            f"or raise the server's {self._transport.flag}.",
+        )
+        for call in calls:
+            self.refuse(call, refusal)
+
+    async def _answer_alone(
+        self, batch: _Batch, call: Call, recording: Recording | None = None
+    ) -> None:
+        """Answer a call that must be read on a thread, since it is large or is being recorded."""
+        service, call.is_large = self._service, True
+        offload = batch.admission.offload
+        try:
+            job = await offload(batch.endpoint.api.read, service, call)
+            # Before the model runs, since a hook may edit its input.
+            lines = await offload(self._lines, job) if recording else []
+            replies = await self._replies(batch, job)
+        except Exception as error:
+            self.refuse(call, error)
+            return
+        if recording:
+            for line in filter(None, lines):
+                service.recorder.write(recording.file(job.servable.name), line)
+        self._deliver([call], replies)
+
+    def _lines(self, job: Job) -> list[bytes | None]:
+        """What a recording keeps of each of a call's runs."""
+        line = job.calls[0].as_json or self._service.recorder.line(job.signature.name, job.feed)
+        return [line, *self._lines(job.then)] if job.then else [line]
+
+    async def _answer(self, batch: _Batch, job: Job) -> None:
+        try:
+            replies = await self._replies(batch, job)
+        except Exception as error:
+            if len(job.calls) == 1:
+                self.refuse(job.calls[0], error)
+            else:
+                self._launch_all(batch, _parts_after(error, job))
+        else:
+            self._deliver(job.calls, replies)
+
+    async def _replies(self, batch: _Batch, job: Job) -> list[bytes]:
+        deadline = job.calls[0].deadline
+        if deadline < inf:
+            deadline = max([call.deadline for call in job.calls])
+        while True:
+            answer = await self._service.run(
+                job.servable,
+                job.signature,
+                job.feed,
+                job.api,
+                len(job.calls),
+                min(deadline, batch.deadline),
+            )
+            if job.writes_slowly(answer):
+                replies = await batch.admission.offload(job.write, answer)
+            else:
+                replies = job.write(answer)
+            if not job.then:
+                return replies
+            job = job.then
+
+    def _deliver(self, calls: list[Call], replies: list[bytes]) -> None:
+        waiting = [call for call in calls if not call.is_over]
+        if len(waiting) < len(calls):
+            replies = [reply for c, reply in zip(calls, replies, strict=True) if not c.is_over]
+        if waiting:
+            self._end(waiting, StatusCode.OK)
+            self._transport.deliver(waiting, replies)
+
+    def _end(self, calls: list[Call], code: StatusCode) -> None:
+        """Count these calls of one job, and give back what they hold."""
+        service, first, now, seconds = self._service, calls[0], perf_counter(), []
+        for call in calls:
+            call.is_over, call.drop = True, None
+            seconds.append(now - call.started)
+            if call.held_bytes:
+                service.byte_budget.give_back(call.held_bytes)
+        if first.admission:
+            first.admission.leave(len(calls), answered=code is StatusCode.OK)
+        if first.endpoint:
+            api, target = first.endpoint
+            service.record(
+                target.name, first.version, api.name, self._transport.name, code, seconds
+            )
+
+
+def _parts_after(error: Exception, job: Job) -> list[Job]:
+    """The smaller jobs to run in place of one of several calls that failed."""
+    if isinstance(error, TooManyRows):
+        return job.in_parts(-(-len(job.calls) // 2))
+    if isinstance(error, InputError) and not job.is_valid:
+        return merging.merged(job.in_parts(1))
+    return job.in_parts(1)
+
+
+def _drop(running: Eager, calls: list[Call]) -> None:
+    if all(call.is_over for call in calls):
+        running.cancel()

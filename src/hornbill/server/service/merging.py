@@ -1,0 +1,63 @@
+"""Joins the jobs of different calls into one, where that cannot change any call's answer."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from hornbill.core.rows import join, row_count
+from hornbill.core.signature import Arrays, Signature
+from hornbill.errors import InputError
+from hornbill.server.service.jobs import Job
+
+
+def allows_merging(signature: Signature) -> bool:
+    """Whether several calls may go through this signature's steps and model as one.
+
+    A failed job runs again in parts, so a hook must not be in it: it would run twice for a row.
+    Files are decoded one by one anyway, and their rows meet in the model's own batches.
+    """
+    has_own_code = signature.any_input or signature.any_output
+    return signature.mergeable and not (has_own_code or signature.takes_files)
+
+
+def merged(jobs: list[Job]) -> list[Job]:
+    """These jobs of one call each, with those joined that have one signature and one shape of row.
+
+    It raises nothing. A job with bad input is left alone, to meet its error when it runs.
+    """
+    if len(jobs) < 2:
+        return jobs
+    alone: list[Job] = []
+    alike: dict[Hashable, list[tuple[Job, Arrays]]] = {}
+    for job in jobs:
+        if feed := _valid_rows(job):
+            shapes = [feed[name].shape[1:] for name in job.signature.inputs]
+            alike.setdefault((job.servable, job.signature.name, *shapes), []).append((job, feed))
+        else:
+            alone.append(job)
+    return [*map(_joined, alike.values()), *alone]
+
+
+def _valid_rows(job: Job) -> Arrays | None:
+    signature = job.signature
+    if job.then or not allows_merging(signature):
+        return None
+    try:
+        feed, rows = signature.validate(job.feed)
+    except InputError:
+        return None
+    return feed if rows and signature.may_merge(feed) else None
+
+
+def _joined(group: list[tuple[Job, Arrays]]) -> Job:
+    jobs, feeds = zip(*group, strict=True)
+    if len(jobs) == 1:
+        return group[0][0]
+    return replace(
+        group[0][0],
+        calls=[job.calls[0] for job in jobs],
+        feed=join(feeds),
+        writers=[job.writers[0] for job in jobs],
+        sizes=[row_count(feed) for feed in feeds],
+        quick_values=min(job.quick_values for job in jobs),
+        is_valid=True,
+    )
