@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hornbill import asgi, demo
 from hornbill.protocol import messages
+from hornbill.server.rest.pipeline import Pipeline
 from hornbill.server.service import Service
 from hornbill.server.service.catalog import Catalog, Listing, Servable, State, Status
 from hornbill.server.service.status import StatusCode
@@ -109,9 +110,12 @@ def test_each_row_wait_and_fallback_is_counted_once_under_its_own_version(models
     service, row = Service(Catalog.of([old, new])), np.float32([ROW])
 
     async def send():
+        pipeline = Pipeline(service, asyncio.get_running_loop())
         await model.apredict(row)  # which is not the server's
         for servable, feeds in [(old, [row] * 20), (new, [row * np.nan, row, row.repeat(9000, 0)])]:
-            await asyncio.gather(*(service.run(servable, model.signature(), x) for x in feeds))
+            plan = pipeline.plan("POST", f"/v1/models/m/versions/{servable.version}:predict", {}, None)
+            bodies = [json.dumps({"instances": x.tolist()}).encode() for x in feeds]
+            await asyncio.gather(*(pipeline.answer(plan, body, b"id") for body in bodies))
 
     asyncio.run(send())
     assert series(service, "hornbill_batch_rows_sum") == {("m", "1"): 20, ("m", "2"): 9002}

@@ -71,6 +71,8 @@ def _read_tables(service: Service, calls: list[RestCall]) -> tuple[Job | None, l
     """Read the calls that send rows of plain numbers to a signature that answers them as one."""
     try:
         servable = service.catalog.find(*calls[0].plan.target)
+        for call in calls:
+            call.version = servable.version
         signature = servable.model.signature()
     except HornbillError:  # `_predict` reports it, after any error in the body
         return None, calls
@@ -84,8 +86,6 @@ def _read_tables(service: Service, calls: list[RestCall]) -> tuple[Job | None, l
         calls, sizes = list(compress(calls, sizes)), list(filter(None, sizes))
     if not calls:
         return None, others
-    for call in calls:
-        call.version = servable.version
     read: list[Any] = calls
     writers = [_write_rows] * len(calls)
     return Job(read, servable, signature, feed, writers, sizes, encode_replies), others

@@ -106,18 +106,22 @@ class Dispatcher:
     def _turn(self) -> None:
         queue, ends = self._queue, perf_counter() + _TURN_SECONDS
         self._filling.clear()
-        try:
-            self._start(queue.popleft())
-            while queue and perf_counter() < ends:
-                self._start(queue.popleft())
-        finally:
-            if queue:
+        while queue:
+            batch = queue.popleft()
+            calls, batch.calls = batch.calls, []
+            try:
+                self._start(batch, calls)
+            except Exception as error:  # a fault of the server's own must leave nobody waiting
+                for call in calls:
+                    self.refuse(call, error)
+            if queue and perf_counter() > ends:
                 self._loop.call_soon(self._turn)
+                return
 
-    def _start(self, batch: _Batch) -> None:
+    def _start(self, batch: _Batch, given: list[Call]) -> None:
         service, (api, target) = self._service, batch.endpoint
         recording, calls = service.recording(target.name), []
-        for call in batch.calls:
+        for call in given:
             if call.is_over:
                 continue
             if recording and recording.samples():
@@ -126,7 +130,6 @@ class Dispatcher:
                 self._launch(self._answer_alone(batch, call), batch, [call])
             else:
                 calls.append(call)
-        batch.calls.clear()
         if calls and api.read_together:
             job, calls = api.read_together(service, calls)
             if job:
