@@ -8,10 +8,9 @@ import functools
 import json
 import reprlib
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import starmap
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import orjson
@@ -114,42 +113,44 @@ def decode_request(body: bytes, limits: Limits, plain: bool = False) -> PredictR
     return PredictRequest(name or None, in_rows, values)
 
 
-def decode_tables(
-    bodies: list[bytes], signature: Signature, limits: Limits
-) -> tuple[Arrays, list[int]]:
-    """Decode bodies of the commonest form, flat `instances` and no other key, into one array.
+class TableDecoder:
+    """Decodes bodies of the commonest form, flat `instances` and no other key, into one array.
 
-    Also returns each body's number of rows. That is 0 for any other body, which is then for
-    `decode_request`. This takes a third of the time that that would.
+    That takes a third of the time that `decode_request` and `feed` would.
     """
-    [(name, spec), *others] = signature.inputs.items()
-    width = spec.shape[1] if spec.shape and len(spec.shape) == 2 else None
-    is_plain = spec.dtype.char in json_numbers.PACKABLE and not (spec.exact or signature.columns)
-    if others or not (width and is_plain) or limits.max_nesting < 3:
-        return {}, [0] * len(bodies)
-    pack, most = _row_packer(width, spec.dtype.char), limits.max_rows
-    packed: list[bytes] = []
-    sizes = []
-    for body in bodies:
-        size = 0
-        # After the first bracket, a quote means texts or named columns.
-        if len(body) < json_bodies.LARGE_BYTES and body.rfind(b'"') < body.find(b"["):
-            try:
-                [(key, rows)] = orjson.loads(body).items()
-                if key == "instances" and len(rows) <= most:
-                    packed.append(
-                        pack(*rows[0]) if len(rows) == 1 else b"".join(starmap(pack, rows))
-                    )
-                    size = len(rows)
-            except (ValueError, TypeError, AttributeError, OverflowError, struct.error):
-                pass
-        sizes.append(size)
-    return {name: np.ndarray((sum(sizes), width), spec.dtype, b"".join(packed))}, sizes
 
+    def __init__(self, name: str, dtype: np.dtype[Any], width: int, max_rows: int) -> None:
+        self._name, self._row, self._max_rows = name, np.dtype((dtype, (width,))), max_rows
+        self._pack = struct.Struct(f"{width}{dtype.char}").pack
 
-@functools.lru_cache(256)
-def _row_packer(width: int, kind: str) -> Callable[..., bytes]:
-    return struct.Struct(f"{width}{kind}").pack
+    @classmethod
+    def of(cls, signature: Signature, limits: Limits) -> Self | None:
+        """A decoder, if the signature takes one matrix of plain numbers."""
+        if len(signature.inputs) != 1 or signature.columns or limits.max_nesting < 3:
+            return None
+        [(name, spec)] = signature.inputs.items()
+        width = spec.shape[1] if spec.shape and len(spec.shape) == 2 else None
+        if not width or spec.exact or spec.dtype.char not in json_numbers.PACKABLE:
+            return None
+        return cls(name, spec.dtype, width, limits.max_rows)
+
+    def decode(self, bodies: list[bytes]) -> tuple[Arrays, list[int]]:
+        """The rows, and how many each body has. That is 0 for a body of any other form."""
+        pack, packed, sizes = self._pack, [], []
+        for body in bodies:
+            size = 0
+            # After the first bracket, a quote means texts or named columns.
+            if len(body) < json_bodies.LARGE_BYTES and body.rfind(b'"') < body.find(b"["):
+                try:
+                    [(key, rows)] = orjson.loads(body).items()
+                    if key == "instances" and len(rows) <= self._max_rows:
+                        is_one = len(rows) == 1
+                        packed.append(pack(*rows[0]) if is_one else b"".join(starmap(pack, rows)))
+                        size = len(rows)
+                except (ValueError, TypeError, AttributeError, OverflowError, struct.error):
+                    pass
+            sizes.append(size)
+        return {self._name: np.frombuffer(b"".join(packed), self._row)}, sizes
 
 
 def encode_request(feed: Arrays, signature_name: str | None = None) -> bytes:

@@ -57,15 +57,21 @@ class Batcher:
 
     def __init__(self, runner: Runner, threads: Executor, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._runner, self._threads, self._thread = runner, threads, Threads(1)
+        self.runner, self._threads, self._thread = runner, threads, Threads(1)
         self._waiting: OrderedDict[object, deque[_Request]] = OrderedDict()  # by shape
         self._retries: deque[list[_Request]] = deque()  # the parts of batches that failed
         self._active = False  # a turn is scheduled, or a batch is on its thread
         self._skips = 0  # how many more tiny requests may run at once
 
+    def is_instant(self, feed: Arrays, rows: int) -> bool:
+        """Whether these rows are a batch that takes a moment, and no other batch is before it."""
+        runner = self.runner
+        fits = rows <= runner.rows_per_merge and not self._active
+        return fits and runner.may_merge(feed) and runner.is_tiny(feed, rows)
+
     async def run(self, feed: Arrays, rows: int | None) -> Arrays:
         """Answer input from `Signature.validate`. Cancelling this drops the work."""
-        runner, counts, callers = self._runner, tally.current.get(), gathered.get()
+        runner, counts, callers = self.runner, tally.current.get(), gathered.get()
         merges = runner.may_merge(feed)
         if callers > 1 and not (rows and merges):
             raise Declined
@@ -78,8 +84,7 @@ class Batcher:
                 raise TooManyRows
             counts.count_batch(rows)
             return await self._in_slices(feed, rows, deadlines.current.get(), counts)
-        may_skip = (callers or self._skips) and not self._active
-        if merges and not (may_skip and runner.is_tiny(feed, rows)):
+        if merges and not ((callers or self._skips) and self.is_instant(feed, rows)):
             return await self._queued(feed, rows, counts, callers or 1)
         self._skips = max(self._skips - 1, 0)
         counts.count_batch(rows)
@@ -94,7 +99,7 @@ class Batcher:
     def _queued(
         self, feed: Arrays, rows: int, counts: Tally, callers: int
     ) -> asyncio.Future[Arrays]:
-        runner, future, deadline = self._runner, self._loop.create_future(), deadlines.current.get()
+        runner, future, deadline = self.runner, self._loop.create_future(), deadlines.current.get()
         shape = runner.alike or tuple([feed[name].shape[1:] for name in runner.signature.inputs])
         if (waiting := self._waiting.get(shape)) is None:
             waiting = self._waiting[shape] = deque()
@@ -113,13 +118,13 @@ class Batcher:
             if came is not None:
                 counts.count_wait(perf_counter() - came)
             tally.current.set(counts)
-            return deadlines.until(deadline, self._runner.run, feed, rows)
+            return deadlines.until(deadline, self.runner.run, feed, rows)
 
         return self._loop.run_in_executor(self._threads, run)
 
     async def _in_slices(self, feed: Arrays, rows: int, deadline: float, counts: Tally) -> Arrays:
         """Run a long request in slices, between which it can be cancelled and others can run."""
-        step, answers, came = self._runner.rows_per_slice, [], perf_counter()
+        step, answers, came = self.runner.rows_per_slice, [], perf_counter()
         if rows <= step:
             return await self._alone(feed, rows, deadline, counts, came)
         try:
@@ -147,7 +152,7 @@ class Batcher:
         """The next batch: the oldest requests of one shape. Shapes take turns; none is padded."""
         shape, waiting = self._waiting.popitem(last=False)
         batch: list[_Request] = []
-        most, taken, now = self._runner.rows_per_merge, 0, perf_counter()
+        most, taken, now = self.runner.rows_per_merge, 0, perf_counter()
         while waiting and (taken + waiting[0].rows <= most or not batch):
             request = waiting.popleft()
             if not request.future.done():  # or its caller has given up
@@ -166,13 +171,13 @@ class Batcher:
         try:
             if len(batch) > 1:
                 feed, rows = join([item.feed for item in batch]), sum(item.rows for item in batch)
-            if not self._runner.is_tiny(feed, rows):
+            if not self.runner.is_tiny(feed, rows):
                 deadline = max(item.deadline for item in batch)
-                run = partial(deadlines.until, deadline, self._runner.attempt)
+                run = partial(deadlines.until, deadline, self.runner.attempt)
                 work = self._loop.run_in_executor(self._thread, run, feed, rows)
                 work.add_done_callback(partial(self._finish, batch))
                 return False
-            self._share(batch, self._runner.attempt(feed, rows))
+            self._share(batch, self.runner.attempt(feed, rows))
         except Exception as error:
             self._isolate(batch, error)
         return True

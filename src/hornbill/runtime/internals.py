@@ -1,5 +1,6 @@
 """Functions on a `Model` for Hornbill's other packages, which are no part of its public API."""
 
+import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
@@ -72,3 +73,19 @@ def check(model: Model) -> None:
     """Raises HornbillError if the model can no longer answer. A lost subprocess is replaced now."""
     if any(plan.single.is_reference for plan in model.report.plans.values()):
         model._reference.start()
+
+
+def answer_now(
+    model: Model, signature: Signature, x: object, loop: asyncio.AbstractEventLoop
+) -> Arrays | None:
+    """The outputs that `apredict` would give, if they take a moment and need no steps. Else None.
+
+    It saves a small model the coroutines, which cost as much as its engine. Raises InputError, or
+    Declined where `apredict` would ask the reference.
+    """
+    state, name = model._states.peek(), signature.name
+    if state is None or name not in state.runners or name in model._pipelines:
+        return None
+    feed, rows = signature.validate(x)
+    batcher = state.batcher(name, loop)
+    return batcher.runner.attempt(feed, rows) if rows and batcher.is_instant(feed, rows) else None

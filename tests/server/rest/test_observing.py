@@ -113,7 +113,9 @@ def test_each_row_wait_and_fallback_is_counted_once_under_its_own_version(models
         pipeline = Pipeline(service, asyncio.get_running_loop())
         await model.apredict(row)  # which is not the server's
         for servable, feeds in [(old, [row] * 20), (new, [row * np.nan, row, row.repeat(9000, 0)])]:
-            plan = pipeline.plan("POST", f"/v1/models/m/versions/{servable.version}:predict", {}, None)
+            plan = pipeline.plan(
+                "POST", f"/v1/models/m/versions/{servable.version}:predict", {}, None
+            )
             bodies = [json.dumps({"instances": x.tolist()}).encode() for x in feeds]
             await asyncio.gather(*(pipeline.answer(plan, body, b"id") for body in bodies))
 

@@ -7,13 +7,13 @@ from itertools import compress
 from typing import Any
 
 from hornbill.core.signature import Signature
-from hornbill.errors import HornbillError
+from hornbill.errors import HornbillError, InputError
 from hornbill.protocol import examples_json, messages, type_marks, uploads
 from hornbill.protocol.json_bodies import LARGE_BYTES
 from hornbill.protocol.predict import (
     PredictRequest,
+    TableDecoder,
     decode_request,
-    decode_tables,
     encode_replies,
     encode_reply,
     encode_values,
@@ -22,7 +22,7 @@ from hornbill.runtime.defaults import signature_for_files
 from hornbill.server.rest.exchange import RestCall
 from hornbill.server.service import Service, merging, redirects, tasks
 from hornbill.server.service.catalog import Servable
-from hornbill.server.service.jobs import Answer, Api, Job
+from hornbill.server.service.jobs import Answer, Api, BatchReader, Job
 
 _JSON_STARTS = (b"{", BOM_UTF8)
 
@@ -67,32 +67,33 @@ def _read_json(service: Service, call: RestCall) -> Job:
     return Job([call], servable, signature, feed, [write])
 
 
-def _read_tables(service: Service, calls: list[RestCall]) -> tuple[Job | None, list[RestCall]]:
-    """Read the calls that send rows of plain numbers to a signature that answers them as one."""
+def _table_reader(service: Service, servable: Servable) -> BatchReader | None:
+    """A reader for calls that send rows of plain numbers to the default signature."""
     try:
-        servable = service.catalog.find(*calls[0].plan.target)
+        signature = servable.model.signature()
+    except InputError:
+        return None
+    decoder = TableDecoder.of(signature, service.settings.limits)
+    if not (decoder and merging.allows_merging(signature)) or redirects.judges_numbers(
+        servable.model
+    ):
+        return None
+
+    def read(calls: list[Any]) -> tuple[Job | None, list[Any]]:
+        bodies, others = [], []
         for call in calls:
             call.version = servable.version
-        signature = servable.model.signature()
-    except HornbillError:  # `_predict` reports it, after any error in the body
-        return None, calls
-    if not merging.allows_merging(signature) or redirects.judges_numbers(servable.model):
-        return None, calls
-    bodies = [b"" if _needs_headers(call) else call.body for call in calls]
-    feed, sizes = decode_tables(bodies, signature, service.settings.limits)
-    others = []
-    if 0 in sizes:
-        others = [call for call, size in zip(calls, sizes, strict=True) if not size]
-        calls, sizes = list(compress(calls, sizes)), list(filter(None, sizes))
-    if not calls:
-        return None, others
-    read: list[Any] = calls
-    writers = [_write_rows] * len(calls)
-    return Job(read, servable, signature, feed, writers, sizes, encode_replies), others
+            is_plain = call.body[:1] == b"{" and type_marks.HEADER not in call.plan.headers
+            bodies.append(call.body if is_plain else b"")
+        feed, sizes = decoder.decode(bodies)
+        if 0 in sizes:
+            others = [call for call, size in zip(calls, sizes, strict=True) if not size]
+            calls, sizes = list(compress(calls, sizes)), list(filter(None, sizes))
+        writers = [_write_rows] * len(calls)
+        job = Job(calls, servable, signature, feed, writers, sizes, encode_replies)
+        return job if calls else None, others
 
-
-def _needs_headers(call: RestCall) -> bool:
-    return type_marks.HEADER in call.plan.headers or not call.body.startswith(b"{")
+    return read
 
 
 def _write(in_rows: bool, answer: Answer) -> bytes:
@@ -146,6 +147,6 @@ def _for_raw_rows(service: Service, call: RestCall, name: str) -> tuple[Servable
     return (servable, signature) if signature.columns else None
 
 
-PREDICT = Api("predict", _predict, _read_tables)
+PREDICT = Api("predict", _predict, _table_reader)
 CLASSIFY = Api("classify", _classify)
 REGRESS = Api("regress", _regress)

@@ -60,6 +60,9 @@ class Control(Protocol):
 
 
 class Service:
+    runs_instantly = True
+    """Whether a run that takes only a moment may bypass `run`."""
+
     def __init__(
         self, catalog: Catalog, settings: ServerConfig | None = None, control: Control | None = None
     ) -> None:
@@ -131,6 +134,15 @@ class Service:
     def recording(self, model: str) -> Recording | None:
         listing = self.catalog.listings.get(model)
         return (listing and listing.recording) or self.settings.recording
+
+    def count_instant_run(
+        self, servable: Servable, api: str, seconds: float, callers: int, rows: int
+    ) -> None:
+        """Count a run that `run` did not make, since it took only a moment."""
+        counts = self.metrics.tallies[servable.name, servable.version]
+        counts.count_batch(rows)
+        counts.count_wait(0, callers)
+        self.metrics.record_run(servable.name, servable.version, api, seconds, callers)
 
     async def run(
         self,

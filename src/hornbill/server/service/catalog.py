@@ -89,6 +89,8 @@ class Catalog:
     """Every model's Listing, by the model's name."""
 
     listings: Mapping[str, Listing] = field(default_factory=dict)
+    lanes: dict[Any, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """What has been worked out for each endpoint. It is kept here so that it ends with the rest."""
 
     @classmethod
     def of(cls, servables: Iterable[Servable]) -> Self:

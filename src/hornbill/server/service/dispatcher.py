@@ -16,12 +16,16 @@ from math import inf
 from time import monotonic, perf_counter
 from typing import Any, NamedTuple
 
+from hornbill.core.rows import row_count
+from hornbill.engines.base import Declined
 from hornbill.errors import InputError
+from hornbill.runtime import Model
 from hornbill.runtime.batcher import TooManyRows
+from hornbill.runtime.internals import answer_now
 from hornbill.server.service import Service, merging
-from hornbill.server.service.admission import ModelAdmission
 from hornbill.server.service.eager import Eager
-from hornbill.server.service.jobs import Call, Endpoint, Job, NeedsThread
+from hornbill.server.service.jobs import Answer, Call, Endpoint, Job, NeedsThread
+from hornbill.server.service.lanes import Lane, lane_of
 from hornbill.server.service.recorder import Recording
 from hornbill.server.service.status import Refusal, StatusCode, explain
 
@@ -29,6 +33,7 @@ from hornbill.server.service.status import Refusal, StatusCode, explain
 _BATCH_BYTES, _CALL_BYTES = 128 * 1024, 1024
 # Batches that are left after this long wait for the next turn, so that health checks get through.
 _TURN_SECONDS = 0.005
+_OK = StatusCode.OK  # looking up a member of an enum is slow
 
 
 class Transport(NamedTuple):
@@ -47,12 +52,11 @@ class Transport(NamedTuple):
 
 
 class _Batch:
-    __slots__ = ("admission", "calls", "deadline", "endpoint", "room")
+    __slots__ = ("calls", "deadline", "lane", "room")
 
-    def __init__(self, endpoint: Endpoint, admission: ModelAdmission, deadline: float) -> None:
-        self.endpoint, self.admission, self.deadline = endpoint, admission, deadline
+    def __init__(self, lane: Lane, deadline: float) -> None:
+        self.lane, self.deadline, self.room = lane, deadline, _BATCH_BYTES
         self.calls: list[Call] = []
-        self.room = _BATCH_BYTES
 
 
 class Dispatcher:
@@ -65,25 +69,40 @@ class Dispatcher:
         self._seconds = transport.seconds if transport.seconds > 0 else inf
         self._queue: deque[_Batch] = deque()
         self._filling: dict[Endpoint, _Batch] = {}
+        self._arrivals = 0  # in this turn
+        self._is_quiet = self._is_scheduled = False
 
     def submit(self, call: Call, size: int) -> None:
-        """Answer a call of `size` bytes with the others of this turn, unless its model is full."""
+        """Answer a call of `size` bytes with the others of this turn, unless its model is full.
+
+        After a turn with a single call, the first of the next does not wait for company.
+        """
         endpoint = call.endpoint
         assert endpoint
         batch = self._filling.get(endpoint)
-        if batch is None or batch.room <= 0:
-            admission = self._service.admission(endpoint.target.name)
-            batch = _Batch(endpoint, admission, monotonic() + self._seconds)
-            if not self._queue:
-                self._schedule()
-            self._queue.append(batch)
-            self._filling[endpoint] = batch
-        if refusal := batch.admission.enter():
+        is_new = batch is None or batch.room <= 0
+        if batch is None or is_new:
+            try:
+                batch = _Batch(lane_of(self._service, endpoint), monotonic() + self._seconds)
+            except Exception as error:
+                self.refuse(call, error)
+                return
+        if refusal := batch.lane.admission.enter():
             self.refuse(call, refusal)
+            return
+        call.admission = batch.lane.admission
+        self._arrivals += 1
+        if self._is_quiet and self._arrivals == 1:
+            self._start(batch, [call])
         else:
-            call.admission = batch.admission
             batch.calls.append(call)
             batch.room -= size + _CALL_BYTES
+            if is_new:
+                self._queue.append(batch)
+                self._filling[endpoint] = batch
+        if not self._is_scheduled:
+            self._is_scheduled = True
+            self._loop.call_soon(self._turn)
 
     def refuse(self, call: Call, error: Exception) -> None:
         """End a call with an error, wherever it is on its way, and stop the work on it."""
@@ -100,58 +119,84 @@ class Dispatcher:
         """End a call whose client no longer waits."""
         self.refuse(call, Refusal(code, "The client stopped waiting."))
 
-    def _schedule(self) -> None:
-        self._loop.call_soon(self._turn)
-
     def _turn(self) -> None:
         queue, ends = self._queue, perf_counter() + _TURN_SECONDS
+        self._is_quiet, self._arrivals = self._arrivals <= 1, 0
         self._filling.clear()
-        while queue:
+        while queue and perf_counter() < ends:
             batch = queue.popleft()
             calls, batch.calls = batch.calls, []
-            try:
-                self._start(batch, calls)
-            except Exception as error:  # a fault of the server's own must leave nobody waiting
-                for call in calls:
-                    self.refuse(call, error)
-            if queue and perf_counter() > ends:
-                self._loop.call_soon(self._turn)
-                return
+            self._start(batch, calls)
+        if queue:
+            self._is_quiet = False
+            self._loop.call_soon(self._turn)
+        else:
+            self._is_scheduled = False
 
     def _start(self, batch: _Batch, given: list[Call]) -> None:
-        service, (api, target) = self._service, batch.endpoint
-        recording, calls = service.recording(target.name), []
-        for call in given:
-            if call.is_over:
-                continue
-            if recording and recording.samples():
-                self._launch(self._answer_alone(batch, call, recording), batch, [call])
-            elif call.is_large:
-                self._launch(self._answer_alone(batch, call), batch, [call])
-            else:
-                calls.append(call)
-        if calls and api.read_together:
-            job, calls = api.read_together(service, calls)
-            if job:
-                self._launch(self._answer(batch, job), batch, job.calls)
-        if calls:
-            self._launch_all(batch, merging.merged(self._read(batch, calls)))
+        read_batch, recording, calls = batch.lane.read_batch, batch.lane.recording, []
+        try:
+            for call in given:
+                if call.is_over:
+                    continue
+                if recording and recording.samples():
+                    self._launch(self._answer_alone(batch, call, recording), batch, [call])
+                elif call.is_large:
+                    self._launch(self._answer_alone(batch, call), batch, [call])
+                else:
+                    calls.append(call)
+            if calls and read_batch:
+                job, calls = read_batch(calls)
+                if job:
+                    self._run(batch, job)
+            if calls:
+                self._run_all(batch, merging.merged(self._read(batch, calls)))
+        except Exception as error:  # a fault of the server's own must leave nobody waiting
+            for call in given:
+                self.refuse(call, error)
 
     def _read(self, batch: _Batch, calls: list[Call]) -> list[Job]:
         jobs = []
         for call in calls:
             try:
-                jobs.append(batch.endpoint.api.read(self._service, call))
+                jobs.append(batch.lane.api.read(self._service, call))
             except NeedsThread:
                 self._launch(self._answer_alone(batch, call), batch, [call])
             except Exception as error:
                 self.refuse(call, error)
         return jobs
 
-    def _launch_all(self, batch: _Batch, jobs: list[Job]) -> None:
+    def _run_all(self, batch: _Batch, jobs: list[Job]) -> None:
         for job in jobs:
             if not all(call.is_over for call in job.calls):
-                self._launch(self._answer(batch, job), batch, job.calls)
+                self._run(batch, job)
+
+    def _run(self, batch: _Batch, job: Job) -> None:
+        """Answer a job here and now if that takes a moment, and otherwise set it going."""
+        service, model, calls, answer = self._service, job.servable.model, job.calls, None
+        try:
+            if type(model) is Model and service.runs_instantly and not job.then:
+                began = perf_counter()
+                answer = answer_now(model, job.signature, job.feed, self._loop)
+                seconds = perf_counter() - began
+            replies = None if answer is None or job.writes_slowly(answer) else job.write(answer)
+        except Exception as error:
+            if len(calls) > 1 or not isinstance(error, Declined):
+                self._fail(batch, job, error)
+                return
+            replies = None
+        if replies is None:
+            self._launch(self._answer(batch, job, answer), batch, calls)
+        else:
+            self._deliver(calls, replies)
+        if answer is not None:
+            service.count_instant_run(job.servable, job.api, seconds, len(calls), row_count(answer))
+
+    def _fail(self, batch: _Batch, job: Job, error: Exception) -> None:
+        if len(job.calls) == 1:
+            self.refuse(job.calls[0], error)
+        else:
+            self._run_all(batch, _parts_after(error, job))
 
     def _launch(self, work: Coroutine[Any, Any, None], batch: _Batch, calls: list[Call]) -> None:
         """Do `work` for these calls now. If it has to wait, it can be dropped and can time out."""
@@ -178,9 +223,9 @@ class Dispatcher:
     ) -> None:
         """Answer a call that must be read on a thread, since it is large or is being recorded."""
         service, call.is_large = self._service, True
-        offload = batch.admission.offload
+        offload = batch.lane.admission.offload
         try:
-            job = await offload(batch.endpoint.api.read, service, call)
+            job = await offload(batch.lane.api.read, service, call)
             # Before the model runs, since a hook may edit its input.
             lines = await offload(self._lines, job) if recording else []
             replies = await self._replies(batch, job)
@@ -197,45 +242,35 @@ class Dispatcher:
         line = job.calls[0].as_json or self._service.recorder.line(job.signature.name, job.feed)
         return [line, *self._lines(job.then)] if job.then else [line]
 
-    async def _answer(self, batch: _Batch, job: Job) -> None:
+    async def _answer(self, batch: _Batch, job: Job, answer: Answer | None) -> None:
         try:
-            replies = await self._replies(batch, job)
+            replies = await self._replies(batch, job, answer)
         except Exception as error:
-            if len(job.calls) == 1:
-                self.refuse(job.calls[0], error)
-            else:
-                self._launch_all(batch, _parts_after(error, job))
+            self._fail(batch, job, error)
         else:
             self._deliver(job.calls, replies)
 
-    async def _replies(self, batch: _Batch, job: Job) -> list[bytes]:
-        deadline = job.calls[0].deadline
-        if deadline < inf:
-            deadline = max([call.deadline for call in job.calls])
-        while True:
-            answer = await self._service.run(
-                job.servable,
-                job.signature,
-                job.feed,
-                job.api,
-                len(job.calls),
-                min(deadline, batch.deadline),
-            )
-            if job.writes_slowly(answer):
-                replies = await batch.admission.offload(job.write, answer)
-            else:
-                replies = job.write(answer)
-            if not job.then:
-                return replies
-            job = job.then
+    async def _replies(self, batch: _Batch, job: Job, answer: Answer | None = None) -> list[bytes]:
+        """Run a job, unless its `answer` is given, and write the replies."""
+        if answer is None:
+            deadline = min(batch.deadline, max(call.deadline for call in job.calls))
+            asked = job.servable, job.signature, job.feed, job.api
+            answer = await self._service.run(*asked, len(job.calls), deadline)
+        if job.writes_slowly(answer):
+            replies = await batch.lane.admission.offload(job.write, answer)
+        else:
+            replies = job.write(answer)
+        return await self._replies(batch, job.then) if job.then else replies
 
     def _deliver(self, calls: list[Call], replies: list[bytes]) -> None:
-        waiting = [call for call in calls if not call.is_over]
-        if len(waiting) < len(calls):
-            replies = [reply for c, reply in zip(calls, replies, strict=True) if not c.is_over]
-        if waiting:
-            self._end(waiting, StatusCode.OK)
-            self._transport.deliver(waiting, replies)
+        for call in calls:
+            if call.is_over:
+                replies = [reply for c, reply in zip(calls, replies, strict=True) if not c.is_over]
+                calls = [c for c in calls if not c.is_over]
+                break
+        if calls:
+            self._transport.deliver(calls, replies)  # first, so that counting delays no reply
+            self._end(calls, _OK)
 
     def _end(self, calls: list[Call], code: StatusCode) -> None:
         """Count these calls of one job, and give back what they hold."""
@@ -246,7 +281,7 @@ class Dispatcher:
             if call.held_bytes:
                 service.byte_budget.give_back(call.held_bytes)
         if first.admission:
-            first.admission.leave(len(calls), answered=code is StatusCode.OK)
+            first.admission.leave(len(calls), code is _OK)
         if first.endpoint:
             api, target = first.endpoint
             service.record(

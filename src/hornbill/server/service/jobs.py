@@ -21,6 +21,11 @@ Answer = Arrays | list[Any]
 """A model's outputs by name, or the rows that a hook made of them."""
 Writer = Callable[[Any], bytes]
 """Makes one call's reply from its Answer."""
+BatchReader = Callable[[list[Any]], tuple["Job | None", list[Any]]]
+"""Reads the calls of the commonest form into one job, and returns the other calls too.
+
+It only saves time: it refuses nothing, and must read a call exactly as `Api.read` would.
+"""
 
 
 class Target(NamedTuple):
@@ -39,11 +44,7 @@ class Api:
     """As the metrics show it."""
     read: Callable[[Service, Any], "Job"]
     """Parses a call, finds its version and chooses its signature. It may run on a thread."""
-    read_together: Callable[[Service, list[Any]], tuple["Job | None", list[Any]]] | None = None
-    """Reads the calls of the commonest form into one job, and returns the others as well.
-
-    This only saves time. It refuses nothing, and must read a call exactly as `read` would.
-    """
+    batch_reader: Callable[[Service, Servable], BatchReader | None] | None = None
 
 
 class Endpoint(NamedTuple):
@@ -122,7 +123,7 @@ class Job:
         """The reply to each call."""
         if self.sizes is None or isinstance(answer, list):
             return [self.writers[0](answer)]
-        if len(self.sizes) > 1:
+        if len(self.calls) > 1:
             with_rows(answer, sum(self.sizes))
         if self.write_together:
             return self.write_together(answer, self.sizes)

@@ -46,6 +46,8 @@ class Outcome:
 class _WatchedService(Service):
     """Keeps what the model was given and what it answered, whatever form the request had."""
 
+    runs_instantly = False
+
     def __init__(self, servable: Servable) -> None:
         super().__init__(Catalog.of([servable]), ServerConfig(rest_timeout_seconds=0))
         self.runs: list[tuple[Signature, Any, Any]] = []
