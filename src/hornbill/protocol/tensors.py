@@ -36,6 +36,7 @@ _TYPES = {
 }
 _NUMBERS = {dtype: number for number, (dtype, _) in _TYPES.items()}
 _PACKED = frozenset(messages.PackedFloats.DESCRIPTOR.fields_by_name)
+_OUTPUTS = messages.PredictResponse.DESCRIPTOR.fields_by_name["outputs"].number
 
 
 class Sent:
@@ -151,6 +152,29 @@ def encode(array: Array, tensor: Any, as_content: bool = False) -> None:
         getattr(tensor, field).extend(plain.ravel().tolist())
 
 
+def as_output(name: str, array: Array, as_content: bool) -> bytes:
+    """A serialised `PredictResponse` that holds only this output."""
+    if head := _output_head(name, array.dtype, array.shape, as_content):
+        return head + array.tobytes()
+    response = messages.PredictResponse()
+    encode(array, response.outputs[name], as_content)
+    return bytes(response.SerializeToString())
+
+
+@functools.lru_cache(256)
+def _output_head(
+    name: str, dtype: np.dtype[Any], shape: tuple[int, ...], as_content: bool
+) -> bytes:
+    """What comes before the array's own bytes in `as_output`, or nothing if it has another form."""
+    tensor, field = _head(dtype, shape, as_content)
+    if field:
+        return b""
+    size, key = math.prod(shape) * dtype.itemsize, name.encode()
+    # A map is a list of entries, each with its key as field 1 and its value as field 2.
+    entry = _opening(1, len(key)) + key + _opening(2, len(tensor) + size) + tensor
+    return _opening(_OUTPUTS, len(entry) + size) + entry
+
+
 @functools.lru_cache(256)
 def _head(
     dtype: np.dtype[Any], shape: tuple[int, ...], as_content: bool
@@ -165,9 +189,13 @@ def _head(
     field = "tensor_content" if as_content and not dtype.hasobject else _TYPES[number][1]
     if field != "tensor_content" and field not in _PACKED:
         return head, field
-    # A field of bytes opens with two varints: its number and wire type, and then its length.
-    key = messages.TensorProto.DESCRIPTOR.fields_by_name[field].number << 3 | 2
-    return head + _varint(key) + _varint(math.prod(shape) * dtype.itemsize), None
+    number = messages.TensorProto.DESCRIPTOR.fields_by_name[field].number
+    return head + _opening(number, math.prod(shape) * dtype.itemsize), None
+
+
+def _opening(number: int, size: int) -> bytes:
+    """The two varints that open a field of bytes: its number and wire type, and its length."""
+    return _varint(number << 3 | 2) + _varint(size)
 
 
 def _varint(number: int) -> bytes:

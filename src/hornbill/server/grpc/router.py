@@ -5,6 +5,7 @@ Each method is wrapped once, at the start, since an interceptor would cost every
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
+from functools import lru_cache
 from time import monotonic, perf_counter
 from typing import Any
 from urllib.parse import unquote
@@ -28,7 +29,6 @@ from hornbill.server.service.status import Refusal, StatusCode, explain
 _LARGE_BYTES = 256 * 1024
 # A status travels in a header, and clients refuse long ones.
 _LONGEST_ERROR_BYTES = 1024
-_NO_MODEL = Target()
 _STATUS_CODES = {code: grpc.StatusCode[code.name] for code in StatusCode}
 
 _INFERENCE: dict[str, Api] = {
@@ -96,7 +96,9 @@ class _Method:
         self._descriptor = method = messages.POOL.FindMethodByName(name)
         self.path = f"/{method.containing_service.full_name}/{method.name}"
         self._request = getattr(messages, method.input_type.name)
-        self._api = _INFERENCE.get(name)
+        self._api = api = _INFERENCE.get(name)
+        self._endpoint = lru_cache(256)(lambda model: api and Endpoint(api, Target(model)))
+        self._unnamed = self._endpoint("")
         self._tracer = tracing.tracer() if self._api else None
         self._is_observed = bool(self._tracer or service.settings.access_log)
 
@@ -108,26 +110,25 @@ class _Method:
         return grpc.unary_unary_rpc_method_handler(self._infer if self._api else self._unary)
 
     async def _infer(self, body: bytes, context: Any) -> Any:
-        api, dispatcher, size = self._api, self._dispatcher, len(body)
-        assert api
-        call = AwaitedCall(Endpoint(api, _NO_MODEL), None, _identify(context))
+        dispatcher, size = self._dispatcher, len(body)
+        call = AwaitedCall(self._unnamed, None, _identify(context))
         call.ended = self._loop.create_future()
         try:
             try:
-                if size > SMALL_BYTES:
+                if size <= SMALL_BYTES:
+                    call.body, call.serialised = self._parse(body), body
+                else:
                     self._service.byte_budget.take(size)
                     call.held_bytes, call.is_large = size, size > _LARGE_BYTES
-                large = call.is_large
-                call.body = (
-                    await asyncio.to_thread(self._parse, body) if large else self._parse(body)
-                )
+                    call.body = await self._parse_any(body)
             except Exception as error:
                 dispatcher.refuse(call, error)
             else:
-                call.endpoint = Endpoint(api, Target(_model_name(call.body)))
+                if (name := _model_name(call.body)) in self._service.catalog.listings:
+                    call.endpoint = self._endpoint(name)
                 if (seconds := context.time_remaining()) is not None:
                     call.deadline = monotonic() + seconds
-                dispatcher.submit(call, 0 if large else size)
+                dispatcher.submit(call, 0 if call.is_large else size)
             if (reply := await call.ended) is not None:
                 return reply
         except asyncio.CancelledError:
@@ -135,19 +136,14 @@ class _Method:
             raise
         finally:
             if self._is_observed:
-                name = call.endpoint.target.name if call.endpoint else ""
+                name = _model_name(call.body)
                 self._observe(context, call.id, call.code, call.started, name, call.version)
         return await _abort(context, call.code, call.text)
 
     async def _unary(self, body: bytes, context: Any) -> Any:
         started, call_id, name, code = perf_counter(), _identify(context), "", StatusCode.OK
         try:
-            request = (
-                await asyncio.to_thread(self._parse, body)
-                if len(body) > _LARGE_BYTES
-                else self._parse(body)
-            )
-            name = _model_name(request)
+            name = _model_name(request := await self._parse_any(body))
             return (await _OTHERS[self.name](self._service, request, context)).SerializeToString()
         except asyncio.CancelledError:
             code = _why_cancelled(context)
@@ -204,6 +200,10 @@ class _Method:
                 f"Expected a {self._descriptor.input_type.full_name}; got {len(body)} bytes that "
                 "are not one."
             ) from None
+
+    async def _parse_any(self, body: bytes) -> Any:
+        is_large = len(body) > _LARGE_BYTES
+        return await asyncio.to_thread(self._parse, body) if is_large else self._parse(body)
 
     async def _parse_each(self, bodies: AsyncIterator[bytes]) -> AsyncIterator[Any]:
         async for body in bodies:

@@ -140,6 +140,7 @@ class Pipeline:
             self._dispatcher.refuse(call, error)
         else:
             call.body, call.is_large, call.drop = body, len(body) > SMALL_BYTES, None
+            call.body_ended = perf_counter()
             self._dispatcher.submit(call, 0 if call.is_large else len(body))
 
     def _deliver(self, calls: list[RestCall], replies: list[bytes]) -> None:

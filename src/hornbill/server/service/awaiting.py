@@ -13,13 +13,15 @@ class AwaitedCall(Call):
     """A call whose body is a parsed message. `ended` gives the serialised response, or None."""
 
     ended: asyncio.Future[bytes | None]
+    serialised = b""
+    """The message as it came, if it is small."""
     code, text = StatusCode.OK, ""
     """How it ended, as its client may be told."""
     error: Exception | None = None
 
 
 def transport(name: str, seconds: float = 0, flag: str = "") -> Transport:
-    return Transport(name, seconds, flag, _deliver, _refuse)
+    return Transport(name, seconds, flag, _deliver, _refuse, trickles=True)
 
 
 async def answer(service: Service, api: Api, message: Any) -> bytes:

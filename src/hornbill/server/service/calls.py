@@ -11,9 +11,9 @@ from hornbill.core.signature import ANY_OUTPUT, Arrays, Signature
 from hornbill.errors import InputError
 from hornbill.protocol import hooked, messages, tensors
 from hornbill.protocol.limits import VALUE_BYTES, Allowance
-from hornbill.server.service import Service, redirects
+from hornbill.server.service import Service, redirects, repeats
 from hornbill.server.service.catalog import Servable
-from hornbill.server.service.jobs import Answer, Api, Call, Job, Target
+from hornbill.server.service.jobs import Answer, Api, BatchReader, Call, Job, Target
 from hornbill.server.service.status import Refusal, StatusCode
 
 LARGE_CLAIM_BYTES = 256 * 1024
@@ -39,7 +39,11 @@ def _read_predict(service: Service, call: Call) -> Job:
     return Job([call], servable, signature, as_input(call, signature, feed), [write])
 
 
-PREDICT = Api("Predict", _read_predict)
+def _repeat_reader(service: Service, _: Servable) -> BatchReader:
+    return functools.partial(repeats.read_together, _read_predict, service)
+
+
+PREDICT = Api("Predict", _read_predict, _repeat_reader)
 
 
 def target_of(spec: Any) -> Target:
@@ -135,8 +139,9 @@ def _spec(name: str, version: int, signature_name: str) -> bytes:
     return bytes(messages.PredictResponse(model_spec=spec).SerializeToString())
 
 
-def _response(head: bytes, wanted: list[str], as_content: bool, answer: Answer) -> bytes:
-    response, outputs = messages.PredictResponse.FromString(head), as_tensors(answer)
-    for name in wanted or outputs:
-        tensors.encode(outputs[name], response.outputs[name], as_content)
-    return bytes(response.SerializeToString())
+def _response(spec: bytes, wanted: list[str], as_content: bool, answer: Answer) -> bytes:
+    outputs = as_tensors(answer)
+    # Serialised messages merge when they are joined.
+    return b"".join(
+        [spec, *[tensors.as_output(n, outputs[n], as_content) for n in wanted or outputs]]
+    )

@@ -9,7 +9,6 @@ from a job of one call, just as if that call had been alone.
 """
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
 from math import inf
@@ -24,15 +23,12 @@ from hornbill.runtime.batcher import TooManyRows
 from hornbill.runtime.internals import answer_now
 from hornbill.server.service import Service, merging
 from hornbill.server.service.eager import Eager
-from hornbill.server.service.jobs import Answer, Call, Endpoint, Job, NeedsThread
+from hornbill.server.service.jobs import Answer, Call, Job, NeedsThread
 from hornbill.server.service.lanes import Lane, lane_of
 from hornbill.server.service.recorder import Recording
 from hornbill.server.service.status import Refusal, StatusCode, explain
+from hornbill.server.service.turns import Turns
 
-# A batch is full when its calls hold this many bytes, where each counts for `_CALL_BYTES` more.
-_BATCH_BYTES, _CALL_BYTES = 128 * 1024, 1024
-# Batches that are left after this long wait for the next turn, so that health checks get through.
-_TURN_SECONDS = 0.005
 _OK = StatusCode.OK  # looking up a member of an enum is slow
 
 
@@ -49,14 +45,8 @@ class Transport(NamedTuple):
     """Sends each call its reply."""
     refuse: Callable[[Any, StatusCode, str, Exception], None]
     """Sends a call the code and the message for an error."""
-
-
-class _Batch:
-    __slots__ = ("calls", "deadline", "lane", "room")
-
-    def __init__(self, lane: Lane, deadline: float) -> None:
-        self.lane, self.deadline, self.room = lane, deadline, _BATCH_BYTES
-        self.calls: list[Call] = []
+    trickles: bool = False
+    """As in `Turns`."""
 
 
 class Dispatcher:
@@ -67,42 +57,20 @@ class Dispatcher:
     ) -> None:
         self._service, self._transport, self._loop = service, transport, loop
         self._seconds = transport.seconds if transport.seconds > 0 else inf
-        self._queue: deque[_Batch] = deque()
-        self._filling: dict[Endpoint, _Batch] = {}
-        self._arrivals = 0  # in this turn
-        self._is_quiet = self._is_scheduled = False
+        self._add = Turns(loop, self._start, transport.trickles).add
 
     def submit(self, call: Call, size: int) -> None:
-        """Answer a call of `size` bytes with the others of this turn, unless its model is full.
-
-        After a turn with a single call, the first of the next does not wait for company.
-        """
-        endpoint = call.endpoint
-        assert endpoint
-        batch = self._filling.get(endpoint)
-        is_new = batch is None or batch.room <= 0
-        if batch is None or is_new:
-            try:
-                batch = _Batch(lane_of(self._service, endpoint), monotonic() + self._seconds)
-            except Exception as error:
-                self.refuse(call, error)
-                return
-        if refusal := batch.lane.admission.enter():
-            self.refuse(call, refusal)
+        """Answer a call of `size` bytes with the others of this turn, unless its model is full."""
+        try:
+            lane = lane_of(self._service, call.endpoint)
+        except Exception as error:
+            self.refuse(call, error)
             return
-        call.admission = batch.lane.admission
-        self._arrivals += 1
-        if self._is_quiet and self._arrivals == 1:
-            self._start(batch, [call])
+        if refusal := lane.admission.enter():
+            self.refuse(call, refusal)
         else:
-            batch.calls.append(call)
-            batch.room -= size + _CALL_BYTES
-            if is_new:
-                self._queue.append(batch)
-                self._filling[endpoint] = batch
-        if not self._is_scheduled:
-            self._is_scheduled = True
-            self._loop.call_soon(self._turn)
+            call.admission = lane.admission
+            self._add(lane, call, size)
 
     def refuse(self, call: Call, error: Exception) -> None:
         """End a call with an error, wherever it is on its way, and stop the work on it."""
@@ -119,59 +87,45 @@ class Dispatcher:
         """End a call whose client no longer waits."""
         self.refuse(call, Refusal(code, "The client stopped waiting."))
 
-    def _turn(self) -> None:
-        queue, ends = self._queue, perf_counter() + _TURN_SECONDS
-        self._is_quiet, self._arrivals = self._arrivals <= 1, 0
-        self._filling.clear()
-        while queue and perf_counter() < ends:
-            batch = queue.popleft()
-            calls, batch.calls = batch.calls, []
-            self._start(batch, calls)
-        if queue:
-            self._is_quiet = False
-            self._loop.call_soon(self._turn)
-        else:
-            self._is_scheduled = False
-
-    def _start(self, batch: _Batch, given: list[Call]) -> None:
-        read_batch, recording, calls = batch.lane.read_batch, batch.lane.recording, []
+    def _start(self, lane: Lane, given: list[Call]) -> None:
+        read_batch, recording, calls = lane.read_batch, lane.recording, []
         try:
             for call in given:
                 if call.is_over:
                     continue
                 if recording and recording.samples():
-                    self._launch(self._answer_alone(batch, call, recording), batch, [call])
+                    self._launch(self._answer_alone(lane, call, recording), [call])
                 elif call.is_large:
-                    self._launch(self._answer_alone(batch, call), batch, [call])
+                    self._launch(self._answer_alone(lane, call), [call])
                 else:
                     calls.append(call)
             if calls and read_batch:
                 job, calls = read_batch(calls)
                 if job:
-                    self._run(batch, job)
+                    self._run(lane, job)
             if calls:
-                self._run_all(batch, merging.merged(self._read(batch, calls)))
+                self._run_all(lane, merging.merged(self._read(lane, calls)))
         except Exception as error:  # a fault of the server's own must leave nobody waiting
             for call in given:
                 self.refuse(call, error)
 
-    def _read(self, batch: _Batch, calls: list[Call]) -> list[Job]:
+    def _read(self, lane: Lane, calls: list[Call]) -> list[Job]:
         jobs = []
         for call in calls:
             try:
-                jobs.append(batch.lane.api.read(self._service, call))
+                jobs.append(lane.api.read(self._service, call))
             except NeedsThread:
-                self._launch(self._answer_alone(batch, call), batch, [call])
+                self._launch(self._answer_alone(lane, call), [call])
             except Exception as error:
                 self.refuse(call, error)
         return jobs
 
-    def _run_all(self, batch: _Batch, jobs: list[Job]) -> None:
+    def _run_all(self, lane: Lane, jobs: list[Job]) -> None:
         for job in jobs:
             if not all(call.is_over for call in job.calls):
-                self._run(batch, job)
+                self._run(lane, job)
 
-    def _run(self, batch: _Batch, job: Job) -> None:
+    def _run(self, lane: Lane, job: Job) -> None:
         """Answer a job here and now if that takes a moment, and otherwise set it going."""
         service, model, calls, answer = self._service, job.servable.model, job.calls, None
         try:
@@ -182,32 +136,36 @@ class Dispatcher:
             replies = None if answer is None or job.writes_slowly(answer) else job.write(answer)
         except Exception as error:
             if len(calls) > 1 or not isinstance(error, Declined):
-                self._fail(batch, job, error)
+                self._fail(lane, job, error)
                 return
             replies = None
         if replies is None:
-            self._launch(self._answer(batch, job, answer), batch, calls)
+            self._launch(self._answer(lane, job, answer), calls)
         else:
             self._deliver(calls, replies)
         if answer is not None:
             service.count_instant_run(job.servable, job.api, seconds, len(calls), row_count(answer))
 
-    def _fail(self, batch: _Batch, job: Job, error: Exception) -> None:
+    def _fail(self, lane: Lane, job: Job, error: Exception) -> None:
         if len(job.calls) == 1:
             self.refuse(job.calls[0], error)
         else:
-            self._run_all(batch, _parts_after(error, job))
+            self._run_all(lane, _parts_after(error, job))
 
-    def _launch(self, work: Coroutine[Any, Any, None], batch: _Batch, calls: list[Call]) -> None:
+    def _launch(self, work: Coroutine[Any, Any, None], calls: list[Call]) -> None:
         """Do `work` for these calls now. If it has to wait, it can be dropped and can time out."""
         running = Eager(work)
         if running.waits_for:
             drop = partial(_drop, running, calls)
             for call in calls:
                 call.drop = drop
-            if batch.deadline < inf:
-                seconds = batch.deadline - monotonic()
+            if self._seconds < inf:
+                seconds = self._seconds_left(calls)
                 running.on_end = self._loop.call_later(seconds, self._time_out, calls).cancel
+
+    def _seconds_left(self, calls: list[Call]) -> float:
+        """Until the server's limit, for calls that were admitted in one turn."""
+        return (calls[0].body_ended or calls[0].started) + self._seconds - perf_counter()
 
     def _time_out(self, calls: list[Call]) -> None:
         refusal = Refusal(
@@ -219,16 +177,16 @@ class Dispatcher:
             self.refuse(call, refusal)
 
     async def _answer_alone(
-        self, batch: _Batch, call: Call, recording: Recording | None = None
+        self, lane: Lane, call: Call, recording: Recording | None = None
     ) -> None:
         """Answer a call that must be read on a thread, since it is large or is being recorded."""
         service, call.is_large = self._service, True
-        offload = batch.lane.admission.offload
+        offload = lane.admission.offload
         try:
-            job = await offload(batch.lane.api.read, service, call)
+            job = await offload(lane.api.read, service, call)
             # Before the model runs, since a hook may edit its input.
             lines = await offload(self._lines, job) if recording else []
-            replies = await self._replies(batch, job)
+            replies = await self._replies(lane, job)
         except Exception as error:
             self.refuse(call, error)
             return
@@ -242,25 +200,26 @@ class Dispatcher:
         line = job.calls[0].as_json or self._service.recorder.line(job.signature.name, job.feed)
         return [line, *self._lines(job.then)] if job.then else [line]
 
-    async def _answer(self, batch: _Batch, job: Job, answer: Answer | None) -> None:
+    async def _answer(self, lane: Lane, job: Job, answer: Answer | None) -> None:
         try:
-            replies = await self._replies(batch, job, answer)
+            replies = await self._replies(lane, job, answer)
         except Exception as error:
-            self._fail(batch, job, error)
+            self._fail(lane, job, error)
         else:
             self._deliver(job.calls, replies)
 
-    async def _replies(self, batch: _Batch, job: Job, answer: Answer | None = None) -> list[bytes]:
+    async def _replies(self, lane: Lane, job: Job, answer: Answer | None = None) -> list[bytes]:
         """Run a job, unless its `answer` is given, and write the replies."""
         if answer is None:
-            deadline = min(batch.deadline, max(call.deadline for call in job.calls))
+            limit = monotonic() + self._seconds_left(job.calls)
+            deadline = min(limit, max(call.deadline for call in job.calls))
             asked = job.servable, job.signature, job.feed, job.api
             answer = await self._service.run(*asked, len(job.calls), deadline)
         if job.writes_slowly(answer):
-            replies = await batch.lane.admission.offload(job.write, answer)
+            replies = await lane.admission.offload(job.write, answer)
         else:
             replies = job.write(answer)
-        return await self._replies(batch, job.then) if job.then else replies
+        return await self._replies(lane, job.then) if job.then else replies
 
     def _deliver(self, calls: list[Call], replies: list[bytes]) -> None:
         for call in calls:

@@ -66,6 +66,8 @@ class Call:
     """Whether it is read on a thread."""
     deadline = inf
     """The client's own, by `time.monotonic`."""
+    body_ended = 0.0
+    """When its body had all come, if that was after it `started`. Its time limit runs from then."""
     version: int | None = None
     """The version that it has reached, so that even a failure is counted under it."""
     as_json: bytes | None = None

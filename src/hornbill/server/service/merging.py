@@ -29,7 +29,7 @@ def merged(jobs: list[Job]) -> list[Job]:
     alone: list[Job] = []
     alike: dict[Hashable, list[tuple[Job, Arrays]]] = {}
     for job in jobs:
-        if feed := _valid_rows(job):
+        if feed := valid_rows(job):
             shapes = [feed[name].shape[1:] for name in job.signature.inputs]
             alike.setdefault((job.servable, job.signature.name, *shapes), []).append((job, feed))
         else:
@@ -37,7 +37,8 @@ def merged(jobs: list[Job]) -> list[Job]:
     return [*map(_joined, alike.values()), *alone]
 
 
-def _valid_rows(job: Job) -> Arrays | None:
+def valid_rows(job: Job) -> Arrays | None:
+    """The job's input as arrays, if it is valid and may be joined with that of others."""
     signature = job.signature
     if job.then or not allows_merging(signature):
         return None
