@@ -14,6 +14,7 @@ A message says what was expected, what came and what to do.
 """
 
 import re
+from typing import Any
 
 from hornbill.redaction import redact
 
@@ -38,8 +39,13 @@ class InputError(HornbillError, ValueError):
     number in the request, and `reason` is the message without that number.
     """
 
-    def __init__(self, *args: object, row: int | None = None, reason: str = "") -> None:
+    def __init__(
+        self, *args: object, row: int | None = None, reason: str = "", fitting: Any = None
+    ) -> None:
         super().__init__(*args)
+        # Which of the checked values were valid, as booleans with the input's first axis. It lets
+        # a server take the bad requests out of a batch.
+        self.fitting = fitting
         self.row, self.reason = row, redact(reason) if reason else str(self)
 
 

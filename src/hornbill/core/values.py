@@ -70,7 +70,7 @@ def check_ids(name: str, array: Array, ids: range) -> None:
     # On one row, min and max cost five times as much as this.
     if not (array.item(array.argmin()) > ids.start - 1 and array.item(array.argmax()) < ids.stop):
         inside = (array > ids.start - 1) & (array < ids.stop)
-        _refuse_id(name, ids, array, int(inside.argmin()))
+        _refuse_id(name, ids, array, int(inside.argmin()), inside)
 
 
 class ColumnCheck:
@@ -92,7 +92,7 @@ class ColumnCheck:
             row, place = divmod(int(inside.argmin()), len(self._columns))
             column = self._columns.item(place)
             index = row * array.shape[-1] + column
-            _refuse_id(name, self._ranges[column], array, index, f" in column {column}")
+            _refuse_id(name, self._ranges[column], array, index, inside, f" in column {column}")
 
 
 def _holds_text(level: list[Any]) -> bool:
@@ -180,9 +180,12 @@ def _check_whole(name: str, array: Array, dtype: np.dtype[Any]) -> None:
         _refuse(name, wanted, array, int(np.argmin(good)), "Correct or round the value.")
 
 
-def _refuse_id(name: str, ids: range, array: Array, index: int, where: str = "") -> NoReturn:
+def _refuse_id(
+    name: str, ids: range, array: Array, index: int, inside: Array, where: str = ""
+) -> NoReturn:
     advice = "Encode the input with the vocabulary that the model was trained with."
-    _refuse(name, f"ids from {max(ids.start, 0)} to {ids.stop - 1}{where}", array, index, advice)
+    wanted = f"ids from {max(ids.start, 0)} to {ids.stop - 1}{where}"
+    _refuse(name, wanted, array, index, advice, inside)
 
 
 def _refuse_item(name: str, wanted: str, array: Array, index: int) -> NoReturn:
@@ -206,7 +209,9 @@ def _refuse_ragged(name: str) -> NoReturn:
     ) from None
 
 
-def _refuse(name: str, wanted: str, array: Array, index: int, advice: str) -> NoReturn:
+def _refuse(
+    name: str, wanted: str, array: Array, index: int, advice: str, fitting: Array | None = None
+) -> NoReturn:
     item = array.item(index)
     shown = reprlib.repr(item.item() if isinstance(item, np.generic) else item)
     place: list[int] = []
@@ -214,4 +219,5 @@ def _refuse(name: str, wanted: str, array: Array, index: int, advice: str) -> No
         index, position = divmod(index, size)
         place.insert(0, position)
     where = f" at {place}" if place else ""
-    raise InputError(f"Input {name!r} must hold {wanted}; got {shown}{where}. {advice}") from None
+    message = f"Input {name!r} must hold {wanted}; got {shown}{where}. {advice}"
+    raise InputError(message, fitting=fitting) from None

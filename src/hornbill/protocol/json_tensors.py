@@ -20,8 +20,11 @@ from hornbill.errors import InputError
 
 # Strings are matched so as to be skipped; an unclosed one matches too, which keeps this linear.
 _STRING_OR_INF = re.compile(r'"(?:[^"\\]++|\\.)*+"?|Inf\b', re.DOTALL)
-# Other threads get a turn only in Python code, and the C parser alone would run for seconds.
-_DIALECT = json.JSONDecoder(parse_float=lambda text: float(text), parse_int=lambda text: int(text))
+_DIALECT = json.JSONDecoder()
+# Other threads get a turn only in Python code, and on a long text the C parser would run for
+# seconds. So this one calls Python for each number.
+_YIELDING = json.JSONDecoder(parse_float=lambda text: float(text), parse_int=lambda text: int(text))
+_LONG_CHARACTERS = 32 * 1024
 _NON_FINITE = np.array([b"NaN", b"Infinity", b"-Infinity"], object)
 
 
@@ -39,7 +42,7 @@ def _loads_dialect(body: bytes) -> Any:
     if "Inf" in text:
         text = _STRING_OR_INF.sub(lambda m: "Infinity" if m[0] == "Inf" else m[0], text)
     try:
-        return _DIALECT.raw_decode(text)[0]
+        return (_DIALECT if len(text) < _LONG_CHARACTERS else _YIELDING).raw_decode(text)[0]
     except RecursionError:
         raise InputError("The JSON is nested far deeper than any tensor can be.") from None
     except ValueError as error:

@@ -97,7 +97,7 @@ class _Method:
         self.path = f"/{method.containing_service.full_name}/{method.name}"
         self._request = getattr(messages, method.input_type.name)
         self._api = api = _INFERENCE.get(name)
-        self._endpoint = lru_cache(256)(lambda model: api and Endpoint(api, Target(model)))
+        self._endpoint = lru_cache(256)(lambda model: Endpoint(api, Target(model)) if api else None)
         self._unnamed = self._endpoint("")
         self._tracer = tracing.tracer() if self._api else None
         self._is_observed = bool(self._tracer or service.settings.access_log)

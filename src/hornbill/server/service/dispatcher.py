@@ -17,9 +17,7 @@ from typing import Any, NamedTuple
 
 from hornbill.core.rows import row_count
 from hornbill.engines.base import Declined
-from hornbill.errors import InputError
 from hornbill.runtime import Model
-from hornbill.runtime.batcher import TooManyRows
 from hornbill.runtime.internals import answer_now
 from hornbill.server.service import Service, merging
 from hornbill.server.service.eager import Eager
@@ -150,7 +148,7 @@ class Dispatcher:
         if len(job.calls) == 1:
             self.refuse(job.calls[0], error)
         else:
-            self._run_all(lane, _parts_after(error, job))
+            self._run_all(lane, merging.parts_after(error, job))
 
     def _launch(self, work: Coroutine[Any, Any, None], calls: list[Call]) -> None:
         """Do `work` for these calls now. If it has to wait, it can be dropped and can time out."""
@@ -246,15 +244,6 @@ class Dispatcher:
             service.record(
                 target.name, first.version, api.name, self._transport.name, code, seconds
             )
-
-
-def _parts_after(error: Exception, job: Job) -> list[Job]:
-    """The smaller jobs to run in place of one of several calls that failed."""
-    if isinstance(error, TooManyRows):
-        return job.in_parts(-(-len(job.calls) // 2))
-    if isinstance(error, InputError) and not job.is_valid:
-        return merging.merged(job.in_parts(1))
-    return job.in_parts(1)
 
 
 def _drop(running: Eager, calls: list[Call]) -> None:

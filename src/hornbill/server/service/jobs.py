@@ -5,13 +5,12 @@ to run and how to write the reply. Jobs that can run as one are merged, so a job
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from dataclasses import dataclass
 from math import inf
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from hornbill.core.rows import cut, split, with_rows
+from hornbill.core.rows import split, with_rows
 from hornbill.core.signature import Arrays, Signature
 from hornbill.server.service import Service
 from hornbill.server.service.admission import ModelAdmission
@@ -116,8 +115,6 @@ class Job:
     """What the metrics call the run."""
     quick_values: int = 16 * 1024
     """How many values can be written in a millisecond. More are written on a thread."""
-    is_valid: bool = False
-    """Whether the signature is known to accept each call's input."""
     then: "Job | None" = None
     """The same call's next run. Only the last run's reply is sent."""
 
@@ -139,18 +136,3 @@ class Job:
         for array in answer.values():
             values += array.size
         return values > self.quick_values
-
-    def in_parts(self, most_calls: int) -> list["Job"]:
-        """This job as smaller ones, of up to so many calls each."""
-        assert self.sizes
-        rows = [0, *accumulate(self.sizes)]
-        return [
-            replace(
-                self,
-                calls=self.calls[first:end],
-                feed=cut(self.feed, rows[first], rows[end]),
-                writers=self.writers[first:end],
-                sizes=self.sizes[first:end],
-            )
-            for first, end in pairwise([*range(0, len(self.calls), most_calls), len(self.calls)])
-        ]

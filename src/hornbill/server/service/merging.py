@@ -1,11 +1,14 @@
-"""Joins the jobs of different calls into one, where that cannot change any call's answer."""
+"""Joins calls' jobs where that cannot change any answer, and takes a failed one apart again."""
 
+from bisect import bisect
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import accumulate
 
 from hornbill.core.rows import join, row_count
 from hornbill.core.signature import Arrays, Signature
 from hornbill.errors import InputError
+from hornbill.runtime.batcher import TooManyRows
 from hornbill.server.service.jobs import Job
 
 
@@ -60,5 +63,41 @@ def _joined(group: list[tuple[Job, Arrays]]) -> Job:
         writers=[job.writers[0] for job in jobs],
         sizes=[row_count(feed) for feed in feeds],
         quick_values=min(job.quick_values for job in jobs),
-        is_valid=True,
+    )
+
+
+def parts_after(error: Exception, job: Job) -> list[Job]:
+    """The smaller jobs to run in place of one of several calls that failed.
+
+    Where the error shows whose rows are at fault, the other calls stay together.
+    """
+    assert job.sizes
+    numbers, starts = list(range(len(job.calls))), [0, *accumulate(job.sizes)]
+    groups = [[number] for number in numbers]
+    fits = error.fitting if isinstance(error, InputError) else None
+    if isinstance(error, TooManyRows):
+        groups = [numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]]
+    elif fits is not None and fits.shape[:1] == (starts[-1],):
+        per_row = fits.size // starts[-1]
+        faults = (~fits).ravel().nonzero()[0].tolist()
+        bad = {bisect(starts, index // per_row) - 1 for index in faults}
+        groups = [[n for n in numbers if n not in bad], *([number] for number in bad)]
+    return [_part(job, group, starts) for group in groups if group]
+
+
+def _part(job: Job, numbers: list[int], starts: list[int]) -> Job:
+    """The job for some of the calls. `starts` has each call's first row, and the total."""
+    rows: slice | list[int] = slice(starts[numbers[0]], starts[numbers[-1] + 1])
+    if numbers[-1] - numbers[0] >= len(numbers):
+        rows = [row for n in numbers for row in range(starts[n], starts[n + 1])]
+    return Job(
+        [job.calls[n] for n in numbers],
+        job.servable,
+        job.signature,
+        {name: array[rows] for name, array in job.feed.items()},
+        [job.writers[n] for n in numbers],
+        [starts[n + 1] - starts[n] for n in numbers],
+        job.write_together,
+        job.api,
+        job.quick_values,
     )

@@ -24,7 +24,7 @@ class Turns:
 
     After a turn with a single call, the first call of the next starts at once, so a server with
     little traffic never waits. `trickles` is for a transport that hands over one call in each
-    iteration of the loop, however many wait, as gRPC does. A turn then lasts while more keep coming.
+    iteration of the loop, however many wait, as gRPC does. A turn then lasts while more come.
     """
 
     def __init__(
