@@ -10,8 +10,8 @@ from hornbill.core.signature import Signature, TensorSpec
 from hornbill.errors import InputError
 from hornbill.protocol.limits import Limits
 from hornbill.protocol.predict import (
+    TableDecoder,
     decode_request,
-    decode_tables,
     encode_replies,
     encode_reply,
     encode_request,
@@ -50,7 +50,7 @@ ROWS = st.lists(st.integers(-200, 200) | st.floats(-9, 9), min_size=2, max_size=
 def test_a_table_is_read_as_any_request_is_or_not_at_all(rows, dtype):
     signature = Signature("s", {"x": TensorSpec(np.dtype(dtype), (None, 2))}, {}, True, True)
     bodies = [b'{"instances": [[1, 2]]}', json.dumps({"instances": rows}).encode()] * 2
-    table, sizes = decode_tables(bodies, signature, Limits())
+    table, sizes = TableDecoder.of(signature, Limits()).decode(bodies)
     judged = np.empty((0, 2), dtype)
     if sizes[1]:
         judged = signature.validate(feed({"instances": rows}, signature))[0]["x"]

@@ -18,7 +18,7 @@ T = TypeVar("T")
 _Jobs: TypeAlias = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]
 
 # Work waits no longer than this for its turn, so that a huge picture does not hold up small ones.
-_PATIENCE_SECONDS = 0.1
+_PATIENCE_SECONDS = 0.3
 _this_thread = threading.local()
 
 
@@ -33,6 +33,12 @@ class Threads(Executor):
         self._jobs: _Jobs = SimpleQueue()
         self._idle, self._unstarted = threading.Semaphore(0), threading.Semaphore(most)
         weakref.finalize(self, self._jobs.put, None)
+
+    def sibling(self, most: int) -> "Threads":
+        """Another pool, whose threads take turns at the same cores."""
+        other = Threads(most)
+        other._turns = self._turns
+        return other
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future: Future[T] = Future()

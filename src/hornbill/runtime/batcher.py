@@ -19,7 +19,7 @@ from hornbill.core.signature import Arrays
 from hornbill.core.tally import Tally
 from hornbill.engines.base import Declined
 from hornbill.process.subprocess import SubprocessLost
-from hornbill.process.threads import Threads
+from hornbill.process.threads import computing
 from hornbill.runtime.runner import Runner
 
 gathered = ContextVar("gathered", default=0)
@@ -51,13 +51,15 @@ class _Request(NamedTuple):
 class Batcher:
     """Merges the concurrent requests for one signature on one event loop into batches.
 
-    Batches run one at a time, on a thread of their own. Whatever must run alone has `threads`, so
+    Batches run one at a time, on `thread`. Whatever must run alone has `threads`, so
     it never holds them up.
     """
 
-    def __init__(self, runner: Runner, threads: Executor, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(
+        self, runner: Runner, threads: Executor, thread: Executor, loop: asyncio.AbstractEventLoop
+    ) -> None:
         self._loop = loop
-        self.runner, self._threads, self._thread = runner, threads, Threads(1)
+        self.runner, self._threads, self._thread = runner, threads, thread
         self._waiting: OrderedDict[object, deque[_Request]] = OrderedDict()  # by shape
         self._retries: deque[list[_Request]] = deque()  # the parts of batches that failed
         self._active = False  # a turn is scheduled, or a batch is on its thread
@@ -173,7 +175,7 @@ class Batcher:
                 feed, rows = join([item.feed for item in batch]), sum(item.rows for item in batch)
             if not self.runner.is_tiny(feed, rows):
                 deadline = max(item.deadline for item in batch)
-                run = partial(deadlines.until, deadline, self.runner.attempt)
+                run = partial(deadlines.until, deadline, computing()(self.runner.attempt))
                 work = self._loop.run_in_executor(self._thread, run, feed, rows)
                 work.add_done_callback(partial(self._finish, batch))
                 return False

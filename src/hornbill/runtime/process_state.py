@@ -13,6 +13,7 @@ from hornbill.prepare.load_spec import LoadSpec
 from hornbill.prepare.obtaining import obtain
 from hornbill.prepare.plan import Report
 from hornbill.prepare.stages import Prepared
+from hornbill.process.machine import usable_cores
 from hornbill.process.threads import Threads
 from hornbill.runtime.batcher import Batcher
 from hornbill.runtime.runner import Runner
@@ -64,7 +65,10 @@ class ProcessState:
             for key in list(self._batchers):
                 if key[1].is_closed():
                     self._batchers.pop(key, None)
-            batcher = self._batchers[name, loop] = Batcher(self.runners[name], self.threads, loop)
+            # On one core, pictures decoded during a batch would only evict the engine's tensors.
+            thread = self.step_threads.sibling(1) if usable_cores() == 1 else Threads(1)
+            batcher = Batcher(self.runners[name], self.threads, thread, loop)
+            self._batchers[name, loop] = batcher
             return batcher
 
     def _start(self, name: str) -> Runner:

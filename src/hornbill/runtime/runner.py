@@ -61,7 +61,7 @@ class Runner:
         self.signature, self._plan, self._reference = signature, plan, reference
         self._fixed = fixed_rows(signature)
         self.rows_per_merge = plan.rows_per_run
-        self._step = self._fixed or (1 if plan.batch.static else plan.rows_per_run)
+        self._step = self._fixed or plan.rows_per_call
         self.rows_per_slice = self._step * -(-plan.rows_per_run // self._step)
         shapes = [spec.shape for spec in signature.inputs.values()]
         self.alike = signature.rowwise and all(s and None not in s[1:] for s in shapes)

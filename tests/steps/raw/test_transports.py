@@ -23,6 +23,7 @@ from hornbill.server.service.example import example_request
 from tests.server.browser import chromium, run_snippets, visiting
 from tests.server.grpc.support import running
 from tests.server.rest.listening import service_of
+from tests.server.service.turns import assert_each_is_answered_as_if_alone
 from tests.steps.raw.support import IDS, LABELS, ROWS, TEXTS
 from tests.support import assert_close
 
@@ -60,6 +61,24 @@ def test_raw_numbers_are_not_taken_for_scaled_ones(predict, apps):
             predict("table", x)
     assert predict("table", raw, signature="serving_default").shape == apps.scores.shape
     assert predict("table", outlier).shape == apps.scores[:1].shape
+
+
+def test_raw_numbers_in_the_plainest_rest_body_are_refused_too(rest):
+    reply = rest.post("/v1/models/table:predict", json={"instances": [[40, 250, 0, 1, 0, 1]]})
+    assert reply.status_code == 400 and "look like raw ones" in reply.text
+
+
+@pytest.mark.parametrize(("name", "rows"), [("table", ROWS), ("text", TEXTS)])
+@pytest.mark.parametrize("call", ["predict", "classify"])
+def test_raw_rows_that_come_together_are_answered_as_if_alone(models, name, rows, call):
+    def body(rows):
+        named = [{"text": row} if isinstance(row, str) else row for row in rows]
+        return {"instances": rows} if call == "predict" else {"examples": named}
+
+    sent = [*(body([row]) for row in rows), body([{"absent": 1}]), body(rows), body(rows[::-1])]
+    service, path = service_of({name: models[name]}), f"/v1/models/{name}:{call}"
+    statuses, most = assert_each_is_answered_as_if_alone(service, path, sent)
+    assert statuses == [200] * len(rows) + [400, 200, 200] and most >= 3 * len(rows)
 
 
 def test_texts_in_any_form_get_labels(predict, best):
