@@ -91,10 +91,10 @@ def test_a_body_with_nan_lets_other_threads_run_while_it_is_parsed():
     events = []  # the interpreter offers other threads a turn whenever Python code is called
     sys.setprofile(lambda frame, event, _: events.append(event))
     try:
-        values = loads(b"[NaN" + b",0.5,7" * 500 + b"]")
+        values = loads(b"[NaN" + b",0.5,7" * 5000 + b"]")
     finally:
         sys.setprofile(None)
-    assert values[1:] == [0.5, 7] * 500 and events.count("call") >= 1000
+    assert values[1:] == [0.5, 7] * 5000 and events.count("call") >= 10_000
 
 
 @pytest.mark.parametrize("dtype", np.typecodes["AllInteger"])

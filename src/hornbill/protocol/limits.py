@@ -29,7 +29,11 @@ class Limits:
     32 pictures of 224 by 224 pixels are 96 MB of JSON.
     """
     max_tensor_mb: int = 256
-    """All of a request's tensors, at the size that their shapes claim."""
+    """All of a request's tensors, at the size that their shapes claim.
+
+    A tensor counts for at least 1 KiB, a string for 56 bytes more than its own, and a JSON value
+    for 32, or 8 in a plain array.
+    """
     max_rows: int = 1_000_000
     max_nesting: int = 64
     """The depth of lists and objects in JSON."""

@@ -147,7 +147,14 @@ class TableDecoder:
                         is_one = len(rows) == 1
                         packed.append(pack(*rows[0]) if is_one else b"".join(starmap(pack, rows)))
                         size = len(rows)
-                except (ValueError, TypeError, AttributeError, OverflowError, struct.error):
+                except (
+                    ValueError,
+                    TypeError,
+                    KeyError,
+                    AttributeError,
+                    OverflowError,
+                    struct.error,
+                ):
                     pass
             sizes.append(size)
         return {self._name: np.frombuffer(b"".join(packed), self._row)}, sizes

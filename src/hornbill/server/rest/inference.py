@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -51,7 +52,12 @@ def _read_files(service: Service, call: RestCall, kind: bytes) -> Job:
 
 def _read_json(service: Service, call: RestCall) -> Job:
     body, limits = call.body, service.settings.limits
-    asked = decode_request(body, limits)
+    try:
+        asked = decode_request(body, limits)
+    except InputError:
+        with suppress(HornbillError):  # so that the failure counts under a version, if there is one
+            call.find(service, call.plan.target)
+        raise
     servable = call.find(service, call.plan.target)
     model, write = servable.model, _write_rows if asked.in_rows else _write_columns
     addressed, files = model.signature(asked.signature_name), asked.files()

@@ -135,15 +135,6 @@ class Service:
         listing = self.catalog.listings.get(model)
         return (listing and listing.recording) or self.settings.recording
 
-    def count_instant_run(
-        self, servable: Servable, api: str, seconds: float, callers: int, rows: int
-    ) -> None:
-        """Count a run that `run` did not make, since it took only a moment."""
-        counts = self.metrics.tallies[servable.name, servable.version]
-        counts.count_batch(rows)
-        counts.count_wait(0, callers)
-        self.metrics.record_run(servable.name, servable.version, api, seconds, callers)
-
     async def run(
         self,
         servable: Servable,

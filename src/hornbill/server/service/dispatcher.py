@@ -142,7 +142,15 @@ class Dispatcher:
         else:
             self._deliver(calls, replies)
         if answer is not None:
-            service.count_instant_run(job.servable, job.api, seconds, len(calls), row_count(answer))
+            self._count_instant_run(job, row_count(answer), began, seconds)
+
+    def _count_instant_run(self, job: Job, rows: int, began: float, seconds: float) -> None:
+        """Count what `Service.run` and the model's batcher would have."""
+        metrics, name, version = self._service.metrics, job.servable.name, job.servable.version
+        counts = metrics.tallies[name, version]
+        counts.count_batch(rows)
+        counts.count_wait(began - job.calls[0].started, len(job.calls))
+        metrics.record_run(name, version, job.api, seconds, len(job.calls))
 
     def _fail(self, lane: Lane, job: Job, error: Exception) -> None:
         if len(job.calls) == 1:
