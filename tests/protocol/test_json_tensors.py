@@ -66,7 +66,7 @@ def test_raw_bytes_in_a_string_reach_the_model_as_they_came():
 
 @pytest.mark.parametrize(
     "body",
-    [b"", b"[1,", b"[nan]", b"\xff", b"[" * 100_000, b"9" * 5000, b"[Inf," + b'"\\' * 100_000],
+    [b"", b"[1,", b"[nan]", b"\xff", b"[" * 100_000, b"9" * 6000, b"[Inf," + b'"\\' * 100_000],
     ids=["empty", "cut", "lower-case", "not-utf8", "deep", "endless-integer", "unclosed-strings"],
 )
 def test_what_is_not_json_is_an_input_error(body):
@@ -91,10 +91,10 @@ def test_a_body_with_nan_lets_other_threads_run_while_it_is_parsed():
     events = []  # the interpreter offers other threads a turn whenever Python code is called
     sys.setprofile(lambda frame, event, _: events.append(event))
     try:
-        values = loads(b"[NaN" + b",0.5,7" * 5000 + b"]")
+        values = loads(b"[NaN" + b",0.5,7" * 6000 + b"]")
     finally:
         sys.setprofile(None)
-    assert values[1:] == [0.5, 7] * 5000 and events.count("call") >= 10_000
+    assert values[1:] == [0.5, 7] * 6000 and events.count("call") >= 12_000
 
 
 @pytest.mark.parametrize("dtype", np.typecodes["AllInteger"])

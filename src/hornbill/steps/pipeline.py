@@ -39,6 +39,7 @@ class Transform(NamedTuple):
     run: Callable[[Arrays, Sequence[int]], Arrays | list[Arrays]]
     """Takes arrays by name, which it must not change, and their rows' numbers in the request.
 
+    It must treat each row on its own, since a server may pass several requests as one.
     Rows that differ in shape are returned as a list, with a batch of one for each row.
     """
     tf_form: TensorFlowForm | None = None

@@ -18,8 +18,9 @@ from hornbill.server.rest.sites import SiteChecker
 from hornbill.server.service import Service, tracing
 from hornbill.server.service.access_log import log_request
 from hornbill.server.service.admission import SMALL_BYTES
-from hornbill.server.service.dispatcher import Dispatcher, Transport
+from hornbill.server.service.dispatcher import Dispatcher
 from hornbill.server.service.eager import Eager
+from hornbill.server.service.endings import Transport
 from hornbill.server.service.jobs import Api, Endpoint
 from hornbill.server.service.status import HTTP_STATUS, Refusal, StatusCode
 

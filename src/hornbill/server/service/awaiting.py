@@ -4,7 +4,8 @@ import asyncio
 from typing import Any
 
 from hornbill.server.service import Service
-from hornbill.server.service.dispatcher import Dispatcher, Transport
+from hornbill.server.service.dispatcher import Dispatcher
+from hornbill.server.service.endings import Transport
 from hornbill.server.service.jobs import Api, Call, Endpoint, Target
 from hornbill.server.service.status import StatusCode
 

@@ -9,11 +9,11 @@ from a job of one call, just as if that call had been alone.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from functools import partial
 from math import inf
 from time import monotonic, perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from hornbill.core.rows import row_count
 from hornbill.engines.base import Declined
@@ -21,39 +21,23 @@ from hornbill.runtime import Model
 from hornbill.runtime.internals import answer_now
 from hornbill.server.service import Service, merging
 from hornbill.server.service.eager import Eager
+from hornbill.server.service.endings import Endings, Transport
 from hornbill.server.service.jobs import Answer, Call, Job, NeedsThread
 from hornbill.server.service.lanes import Lane, lane_of
 from hornbill.server.service.recorder import Recording
-from hornbill.server.service.status import Refusal, StatusCode, explain
+from hornbill.server.service.status import Refusal, StatusCode
 from hornbill.server.service.turns import Turns
-
-_OK = StatusCode.OK  # looking up a member of an enum is slow
-
-
-class Transport(NamedTuple):
-    """What a dispatcher needs from the transport whose calls it answers."""
-
-    name: str
-    """As the metrics show it."""
-    seconds: float
-    """How long a call may take. Zero means no limit."""
-    flag: str
-    """The option that sets `seconds`."""
-    deliver: Callable[[list[Any], list[bytes]], None]
-    """Sends each call its reply."""
-    refuse: Callable[[Any, StatusCode, str, Exception], None]
-    """Sends a call the code and the message for an error."""
-    trickles: bool = False
-    """As in `Turns`."""
 
 
 class Dispatcher:
-    """Answers one transport's calls on one event loop. Each gets exactly one reply or refusal."""
+    """Answers one transport's calls on one event loop."""
 
     def __init__(
         self, service: Service, transport: Transport, loop: asyncio.AbstractEventLoop
     ) -> None:
-        self._service, self._transport, self._loop = service, transport, loop
+        self._service, self._flag, self._loop = service, transport.flag, loop
+        self._endings = endings = Endings(service, transport)
+        self.refuse, self.abandon = endings.refuse, endings.abandon
         self._seconds = transport.seconds if transport.seconds > 0 else inf
         self._add = Turns(loop, self._start, transport.trickles).add
 
@@ -69,21 +53,6 @@ class Dispatcher:
         else:
             call.admission = lane.admission
             self._add(lane, call, size)
-
-    def refuse(self, call: Call, error: Exception) -> None:
-        """End a call with an error, wherever it is on its way, and stop the work on it."""
-        if call.is_over:
-            return
-        code, text = explain(error, call.id)
-        drop = call.drop
-        self._end([call], code)
-        if drop:
-            drop()
-        self._transport.refuse(call, code, text, error)
-
-    def abandon(self, call: Call, code: StatusCode = StatusCode.CANCELLED) -> None:
-        """End a call whose client no longer waits."""
-        self.refuse(call, Refusal(code, "The client stopped waiting."))
 
     def _start(self, lane: Lane, given: list[Call]) -> None:
         read_batch, recording, calls = lane.read_batch, lane.recording, []
@@ -140,17 +109,9 @@ class Dispatcher:
         if replies is None:
             self._launch(self._answer(lane, job, answer), calls)
         else:
-            self._deliver(calls, replies)
+            self._endings.deliver(calls, replies)
         if answer is not None:
-            self._count_instant_run(job, row_count(answer), began, seconds)
-
-    def _count_instant_run(self, job: Job, rows: int, began: float, seconds: float) -> None:
-        """Count what `Service.run` and the model's batcher would have."""
-        metrics, name, version = self._service.metrics, job.servable.name, job.servable.version
-        counts = metrics.tallies[name, version]
-        counts.count_batch(rows)
-        counts.count_wait(began - job.calls[0].started, len(job.calls))
-        metrics.record_run(name, version, job.api, seconds, len(job.calls))
+            self._endings.count_instant_run(job, row_count(answer), began, seconds)
 
     def _fail(self, lane: Lane, job: Job, error: Exception) -> None:
         if len(job.calls) == 1:
@@ -177,7 +138,7 @@ class Dispatcher:
         refusal = Refusal(
             StatusCode.DEADLINE_EXCEEDED,
             f"A request may take {self._seconds:g} s, and this one took longer. Send fewer rows, "
-            f"or raise the server's {self._transport.flag}.",
+            f"or raise the server's {self._flag}.",
         )
         for call in calls:
             self.refuse(call, refusal)
@@ -199,7 +160,7 @@ class Dispatcher:
         if recording:
             for line in filter(None, lines):
                 service.recorder.write(recording.file(job.servable.name), line)
-        self._deliver([call], replies)
+        self._endings.deliver([call], replies)
 
     def _lines(self, job: Job) -> list[bytes | None]:
         """What a recording keeps of each of a call's runs."""
@@ -212,7 +173,7 @@ class Dispatcher:
         except Exception as error:
             self._fail(lane, job, error)
         else:
-            self._deliver(job.calls, replies)
+            self._endings.deliver(job.calls, replies)
 
     async def _replies(self, lane: Lane, job: Job, answer: Answer | None = None) -> list[bytes]:
         """Run a job, unless its `answer` is given, and write the replies."""
@@ -226,32 +187,6 @@ class Dispatcher:
         else:
             replies = job.write(answer)
         return await self._replies(lane, job.then) if job.then else replies
-
-    def _deliver(self, calls: list[Call], replies: list[bytes]) -> None:
-        for call in calls:
-            if call.is_over:
-                replies = [reply for c, reply in zip(calls, replies, strict=True) if not c.is_over]
-                calls = [c for c in calls if not c.is_over]
-                break
-        if calls:
-            self._transport.deliver(calls, replies)  # first, so that counting delays no reply
-            self._end(calls, _OK)
-
-    def _end(self, calls: list[Call], code: StatusCode) -> None:
-        """Count these calls of one job, and give back what they hold."""
-        service, first, now, seconds = self._service, calls[0], perf_counter(), []
-        for call in calls:
-            call.is_over, call.drop = True, None
-            seconds.append(now - call.started)
-            if call.held_bytes:
-                service.byte_budget.give_back(call.held_bytes)
-        if first.admission:
-            first.admission.leave(len(calls), code is _OK)
-        if first.endpoint:
-            api, target = first.endpoint
-            service.record(
-                target.name, first.version, api.name, self._transport.name, code, seconds
-            )
 
 
 def _drop(running: Eager, calls: list[Call]) -> None:

@@ -2,21 +2,21 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextvars import copy_context
+from contextvars import Context
 from typing import Any
 
 
 class Eager:
     """Runs `coroutine` until it first waits, and resumes it from the event loop after each wait.
 
-    Like a task, it has a context of its own. Unlike one, it has no result, and its coroutine cannot
-    use `asyncio.timeout`.
+    It starts in an empty context, so it inherits no other request's deadline. Unlike a task, it has
+    no result, and its coroutine cannot use `asyncio.timeout`.
     """
 
     __slots__ = ("_cancelled", "_context", "_coroutine", "on_end", "waits_for")
 
     def __init__(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        self._coroutine, self._context, self._cancelled = coroutine, copy_context(), False
+        self._coroutine, self._context, self._cancelled = coroutine, Context(), False
         self.on_end: Callable[[], object] | None = None
         self.waits_for: asyncio.Future[Any] | None = None
         """None once the coroutine has ended."""
