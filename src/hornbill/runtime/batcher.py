@@ -7,7 +7,7 @@ batch. So a lone request never waits, and batches grow exactly as load does.
 import asyncio
 from collections import OrderedDict, deque
 from concurrent.futures import Executor
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from functools import partial
 from math import isqrt
 from time import perf_counter
@@ -108,7 +108,8 @@ class Batcher:
         waiting.append(_Request(feed, rows, future, deadline, counts, perf_counter(), callers))
         if not self._active:
             self._active = True
-            self._loop.call_soon(self._turn)
+            # Not in this caller's context, whose deadline would then apply to the others.
+            self._loop.call_soon(self._turn, context=Context())
         return future
 
     def _alone(

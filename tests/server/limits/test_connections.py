@@ -3,13 +3,14 @@
 import json
 import select
 import time
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import parsedate_to_datetime
-from http.client import parse_headers
 
 import pytest
 
+from hornbill.server.http.parsing import Parser
 from hornbill.server.service.capacity import Capacity
-from tests.server.limits.wire import BODY, PIXELS, connect, head, is_right, reply_on, whole
+from tests.server.limits.wire import BODY, PIXELS, connect, head, is_right, replies, reply_on, whole
 from tests.server.rest.listening import listening, service_of
 from tests.support import wait_until
 
@@ -29,13 +30,6 @@ def impatient(digits, gated):
         yield client
 
 
-def replies(connection, count):
-    with connection.makefile("rb") as stream:
-        for _ in range(count):
-            status = int(stream.readline().split()[1])
-            yield status, json.loads(stream.read(int(parse_headers(stream)["content-length"])))
-
-
 def test_a_request_may_be_cut_anywhere(client):
     request = whole()
     with connect(client) as connection:
@@ -50,6 +44,20 @@ def test_pipelined_requests_are_answered_in_order(client):
     with connect(client) as connection:
         connection.sendall((whole() + HEALTH + whole(b"{")) * 50)
         assert [status for status, _ in replies(connection, 150)] == [200, 200, 400] * 50
+
+
+def test_pipelined_requests_are_read_no_faster_than_they_are_answered(client, monkeypatch):
+    backlogs, feed = [], Parser.feed
+
+    def watched(parser, data):
+        backlogs.append(len(parser.waiting))
+        feed(parser, data)
+
+    monkeypatch.setattr(Parser, "feed", watched)
+    with connect(client) as connection, ThreadPoolExecutor(1) as sender:
+        sender.submit(connection.sendall, (HEALTH[:-2] + b"X: " + b"x" * 999 + b"\r\n\r\n") * 2000)
+        assert {status for status, _ in replies(connection, 2000)} == {200}
+    assert len(backlogs) > 1 and max(backlogs) <= 1
 
 
 def test_a_repeated_head_is_no_reason_to_skip_anything(client):

@@ -2,7 +2,7 @@
 
 import json
 import socket
-from http.client import HTTPResponse
+from http.client import HTTPResponse, parse_headers
 
 import numpy as np
 
@@ -29,6 +29,13 @@ def reply_on(connection):
     with HTTPResponse(connection) as reply:
         reply.begin()
         return reply.status, json.loads(reply.read())
+
+
+def replies(connection, count):
+    with connection.makefile("rb") as stream:
+        for _ in range(count):
+            status = int(stream.readline().split()[1])
+            yield status, json.loads(stream.read(int(parse_headers(stream)["content-length"])))
 
 
 def is_right(status, document):

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from contextvars import Context
 from typing import cast
 
 from hornbill.server.http.parsing import Head, Incoming, MalformedRequest, Parser, serialise
@@ -113,8 +114,7 @@ class Connection(asyncio.Protocol):
         elif is_free:
             self._begin_next()
         elif parser.waiting or (self._call and not parser.latest.complete):
-            self._read_paused = True  # until what is buffered has been consumed
-            self._transport.pause_reading()
+            self._pause_reading()
 
     def pause_writing(self) -> None:
         self._write_paused = True
@@ -130,6 +130,8 @@ class Connection(asyncio.Protocol):
         waiting = self._parser.waiting
         if len(waiting) <= 1:
             self._resume_reading()  # or a disconnect would go unnoticed
+        else:
+            self._pause_reading()
         if not waiting:
             return
         head = waiting[0].head
@@ -206,7 +208,14 @@ class Connection(asyncio.Protocol):
         if self._is_last_reply:
             self._end()
         else:
-            self._loop.call_soon(self._begin_next)
+            # The present context may hold the deadline of the request that has just ended.
+            self._loop.call_soon(self._begin_next, context=Context())
+
+    def _pause_reading(self) -> None:
+        """Take nothing more from the client until what it has sent has been consumed."""
+        if not self._read_paused:
+            self._read_paused = True
+            self._transport.pause_reading()
 
     def _resume_reading(self) -> None:
         if self._read_paused:
