@@ -60,6 +60,8 @@ def _head(request: bytes, array: Array) -> bytes | None:
     head, inverted = request[: -len(values)], (~np.frombuffer(values, np.uint8)).tobytes()
     try:
         [(name, tensor)] = messages.PredictRequest.FromString(head + inverted).inputs.items()
-        return head if tensors.decode(name, tensor, len(values)).tobytes() == inverted else None
+        found = tensors.decode(name, tensor, len(values))
     except (DecodeError, ValueError):
         return None
+    # `array` may have been converted from another type, and zeros would still look the same.
+    return head if found.dtype == array.dtype and found.tobytes() == inverted else None
