@@ -1,23 +1,31 @@
 """Requests that share a turn run as one, and each gets the reply that it would have had alone."""
 
 import asyncio
+import gc
 import json
+import weakref
+from math import inf
 
+import grpc
 import numpy as np
 import pytest
 
 import hornbill
+from hornbill.core import deadlines
 from hornbill.protocol import messages, tensors
 from hornbill.runtime import internals
+from hornbill.runtime.runner import Runner
 from hornbill.server.http import Connections
 from hornbill.server.rest.pipeline import Pipeline
 from hornbill.server.service import awaiting, calls, repeats
+from hornbill.server.service.catalog import Catalog
 from hornbill.server.service.dispatcher import Dispatcher
 from hornbill.server.service.jobs import Endpoint, Target
-from tests.server.limits.wire import whole
-from tests.server.rest.listening import service_of
+from tests.server.grpc.support import running
+from tests.server.limits.wire import connect, replies, whole
+from tests.server.rest.listening import listening, service_of
 from tests.server.service.turns import assert_each_is_answered_as_if_alone, post
-from tests.support import assert_close
+from tests.support import assert_close, wait_until
 
 PREDICT = "/v1/models/m:predict"
 X = np.random.default_rng(0).normal(size=(40, 6)).astype("f4")
@@ -214,3 +222,65 @@ def test_a_tensor_s_bytes_that_end_a_request_by_chance_are_not_taken_for_it():
     x = np.frombuffer(b"abcd" * 6, "f4")[None]
     assert repeats._head(predict_request(x), x)
     assert repeats._head(predict_request(x, output_filter=["abcd" * 6]), x) is None
+
+
+def test_zeros_of_another_type_do_not_pass_for_the_tensor_s_bytes():
+    zeros = np.zeros((1, 6), "f4")
+    assert repeats._head(predict_request(zeros.view("i4")), zeros) is None
+
+
+def test_a_request_does_not_run_by_the_deadline_of_the_one_before(mlp, monkeypatch):
+    seen, attempt = [], Runner.attempt
+
+    def watched(*given):
+        seen.append(deadlines.current.get())
+        return attempt(*given)
+
+    monkeypatch.setattr(Runner, "attempt", watched)
+    small = json.dumps({"instances": X[:1].tolist()}).encode()
+    with listening(service_of({"m": mlp})) as client, connect(client) as connection:
+        connection.sendall(whole(small.ljust(70_000), "m") + whole(small, "m"))
+        assert [status for status, _ in replies(connection, 2)] == [200, 200]
+    assert seen[1] == inf
+
+
+def test_a_batch_does_not_run_by_the_deadline_of_its_first_request(mlp, monkeypatch):
+    attempt = Runner.attempt
+
+    def in_time(*given):
+        deadlines.seconds_left()  # as a string prefix does
+        return attempt(*given)
+
+    async def ask(deadline):
+        deadlines.current.set(deadline)
+        return await mlp.apredict(X[:1])
+
+    async def send():
+        return await asyncio.gather(ask(0), ask(inf), return_exceptions=True)
+
+    monkeypatch.setattr(Runner, "attempt", in_time)
+    assert_close(asyncio.run(send())[1], mlp.predict(X[:1]))
+
+
+@pytest.mark.parametrize("rows", [1, 20_000])
+@pytest.mark.parametrize("over", ["REST", "GRPC"])
+def test_a_refused_request_does_not_keep_its_version_loaded(mlp, over, rows):
+    service, x = service_of({"m": mlp}), np.ones((rows, 5), "f4")
+    version = weakref.ref(service.catalog.find("m"))
+    gc.disable()
+    try:
+        with (
+            listening(service) as client,
+            running(service) as address,
+            grpc.insecure_channel(address) as channel,
+        ):
+            if over == "REST":
+                assert client.post(PREDICT, json={"instances": x.tolist()}).status_code == 400
+            else:
+                predict = channel.unary_unary("/tensorflow.serving.PredictionService/Predict")
+                with pytest.raises(grpc.RpcError, match="must have shape"):
+                    predict(predict_request(x))
+            service.catalog = Catalog()
+            wait_until(lambda: version() is None, 10)
+    finally:
+        gc.enable()

@@ -21,7 +21,7 @@ from hornbill.runtime import Model
 from hornbill.runtime.internals import answer_now
 from hornbill.server.service import Service, merging
 from hornbill.server.service.eager import Eager
-from hornbill.server.service.endings import Endings, Transport
+from hornbill.server.service.endings import Endings, Transport, drop_frames
 from hornbill.server.service.jobs import Answer, Call, Job, NeedsThread
 from hornbill.server.service.lanes import Lane, lane_of
 from hornbill.server.service.recorder import Recording
@@ -117,6 +117,7 @@ class Dispatcher:
         if len(job.calls) == 1:
             self.refuse(job.calls[0], error)
         else:
+            drop_frames(error)
             self._run_all(lane, merging.parts_after(error, job))
 
     def _launch(self, work: Coroutine[Any, Any, None], calls: list[Call]) -> None:

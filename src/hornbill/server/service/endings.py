@@ -50,6 +50,7 @@ class Endings:
         if call.is_over:
             return
         code, text = explain(error, call.id)
+        drop_frames(error)
         drop = call.drop
         self._end([call], code)
         if drop:
@@ -63,9 +64,9 @@ class Endings:
     def count_instant_run(self, job: Job, rows: int, began: float, seconds: float) -> None:
         """Count a run that went through neither `Service.run` nor a batcher, as they would."""
         metrics, name, version = self._service.metrics, job.servable.name, job.servable.version
-        counts = metrics.tallies[name, version]
+        counts, first = metrics.tallies[name, version], job.calls[0]
         counts.count_batch(rows)
-        counts.count_wait(began - job.calls[0].started, len(job.calls))
+        counts.count_wait(began - (first.body_ended or first.started), len(job.calls))
         metrics.record_run(name, version, job.api, seconds, len(job.calls))
 
     def _end(self, calls: list[Call], code: StatusCode) -> None:
@@ -83,3 +84,12 @@ class Endings:
             service.record(
                 target.name, first.version, api.name, self._transport.name, code, seconds
             )
+
+
+def drop_frames(error: Exception) -> None:
+    """Free what an error's tracebacks hold: a request's body, and the version that it ran on.
+
+    Those frames hold the error in turn, through a call or a future. An unloaded version would stay
+    in memory until the garbage collector next ran, which on an idle server is never.
+    """
+    error.__traceback__ = error.__context__ = error.__cause__ = None
