@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from hornbill.server.http import pacing
 from hornbill.server.service import admission
 from hornbill.server.service.admission import ModelAdmission
 from hornbill.server.service.capacity import Capacity
@@ -36,6 +37,29 @@ def test_a_full_model_refuses_and_recovers_while_others_answer(digits, gated):
         gated.gate.set()
         assert all(is_right(*reply_on(connection)) for connection in admitted)
         assert post(client, model="gated").is_success
+
+
+def test_only_a_storm_of_refusals_is_slowed_and_by_no_more_than_they_ask(monkeypatch):
+    now = 9
+    monkeypatch.setattr(pacing, "monotonic", lambda: now)
+    pacer = pacing.RetryPacer()
+    delays = [pacer.delay() for _ in range(5000)]
+    assert delays == sorted(delays) and (delays[90], delays[-1]) == (0, 1)
+    now += 2
+    for _ in range(5000):
+        now += 0.001
+        assert pacer.delay() == 0
+
+
+def test_a_connection_that_is_slowed_is_still_answered(digits, gated, monkeypatch):
+    monkeypatch.setattr(pacing.RetryPacer, "delay", lambda _: 0.01)
+    service = service_of({"digits": digits, "gated": gated}, capacity=Capacity(max_requests=1))
+    with listening(service) as client, connect(client) as first, connect(client) as second:
+        first.sendall(whole(model="gated"))
+        wait_until(lambda: gated.came)
+        for model, status in [("gated", 429), ("gated", 429), ("digits", 200)]:
+            second.sendall(whole(model=model))
+            assert reply_on(second)[0] == status
 
 
 def test_bytes_in_flight_are_bounded_and_small_requests_still_pass(digits, gated):

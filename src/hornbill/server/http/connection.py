@@ -7,6 +7,7 @@ from contextlib import suppress
 from contextvars import Context
 from typing import cast
 
+from hornbill.server.http.pacing import RetryPacer
 from hornbill.server.http.parsing import Head, Incoming, MalformedRequest, Parser, serialise
 from hornbill.server.rest.exchange import JSON, Body, Headers, RestCall, json_reply
 from hornbill.server.rest.pipeline import Pipeline
@@ -32,7 +33,10 @@ class Connection(asyncio.Protocol):
     _head: Head
     """That of the request that was begun last."""
 
-    def __init__(self, pipeline: Pipeline, open_set: set["Connection"], closing: bool) -> None:
+    def __init__(
+        self, pipeline: Pipeline, open_set: set["Connection"], pacer: RetryPacer, closing: bool
+    ) -> None:
+        self._pacer = pacer
         self._pipeline, self._open_set, self._parser = pipeline, open_set, Parser()
         self.closing = closing
         """Whether to close the connection after the next reply."""
@@ -190,7 +194,11 @@ class Connection(asyncio.Protocol):
             self._send_slices()
             return
         self._transport.write(data)
-        if not keep_alive or self._read_paused or self._parser.waiting:
+        if status == 429 and keep_alive and (seconds := self._pacer.delay()):
+            self._read_paused = True
+            self._transport.pause_reading()
+            self._loop.call_later(seconds, self._begin_next)
+        elif not keep_alive or self._read_paused or self._parser.waiting:
             self._after_reply()
 
     def _send_slices(self) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 
 from hornbill.server.http.connection import Connection
+from hornbill.server.http.pacing import RetryPacer
 from hornbill.server.rest.pipeline import Pipeline
 from hornbill.server.service import Service
 
@@ -20,11 +21,11 @@ class Connections:
         capacity = service.settings.capacity
         self._timeout, self._idle = capacity.client_timeout_seconds, capacity.idle_timeout_seconds
         self._open: set[Connection] = set()
-        self._closing = False
+        self._pacer, self._closing = RetryPacer(), False
         self._tick(0)
 
     def connect(self) -> Connection:
-        return Connection(self._pipeline, self._open, self._closing)
+        return Connection(self._pipeline, self._open, self._pacer, self._closing)
 
     def stop_keep_alive(self) -> None:
         """Make every connection, present or future, close after its next reply."""
