@@ -58,6 +58,7 @@ def test_labels_are_in_the_metadata_and_what_is_left_out_is_said(zoo, tmp_path, 
     assert json.loads(bare(file).get_modelmeta().custom_metadata_map["labels"]) == labels
     assert "leaves out Hornbill's guards" in caplog.text
     assert "leaves out the steps preprocess." in caplog.text
+    assert "labels are not used" not in caplog.text
 
 
 def test_an_input_that_switches_dropout_is_left_out_and_named(tmp_path, caplog):

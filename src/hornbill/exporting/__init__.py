@@ -14,6 +14,7 @@ from hornbill.core.bundle import GraphKind
 from hornbill.errors import ModelError, OptionError
 from hornbill.exporting import keras_file, lite, names, onnx_file, saved_model, versions
 from hornbill.runtime import Model, internals, load
+from hornbill.runtime.loading import load_quietly
 from hornbill.steps.continuity import listed
 from hornbill.steps.preprocessing import Preprocessing
 from hornbill.steps.registry import SAVED_OPTIONS, STEP_NAMES, parse_options
@@ -72,7 +73,9 @@ def export(
         if isinstance(source, Model):
             model, settings = source, _overridden(source.settings, options)
         else:
-            model = held.enter_context(load(source, **options))
+            # An ONNX or TFLite export hands its labels to the user's app, whatever its steps.
+            opener = load if format == "savedmodel" else load_quietly
+            model = held.enter_context(opener(source, **options))
             settings = model.settings
             _require_float(model, {})  # a .toml file may have asked for int8
         carried = steps_of(settings.saved()) if format == "savedmodel" else frozenset()

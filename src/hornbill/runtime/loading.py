@@ -107,6 +107,25 @@ def load(
     # A step's options work through `step_options` alone. They are spelled out above for editors.
     options = locals() | step_options
     del options["source"], options["step_options"]
+    model = load_quietly(source, **options)
+    if not isinstance(source, Snapshots):  # which has called `load` itself
+        warn_of_unused_labels(model)
+    return model
+
+
+def warn_of_unused_labels(model: Model) -> None:
+    """Say so if the model has labels, and no signature that answers with them."""
+    if model.settings.labels and not any(item.added for item in model._pipelines.values()):
+        _log.warning(
+            "The labels are not used, so %r answers with its own output. They name the classes "
+            "only together with image_scale, tokenizer, scaler, encoders or features. Give one "
+            "of those too, or name the classes in a postprocess hook.",
+            model._spec.name,
+        )
+
+
+def load_quietly(source: StrPath | object, **options: Any) -> Model:
+    """`load`, for a caller that has its own use for the labels."""
     require_known(options)
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, Snapshots):

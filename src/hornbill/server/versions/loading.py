@@ -12,7 +12,7 @@ from typing import Any
 from hornbill.cache.reads import Reads
 from hornbill.core.bundle import Bundle
 from hornbill.runtime import Model, internals
-from hornbill.runtime.loading import load_path
+from hornbill.runtime.loading import load_path, warn_of_unused_labels
 from hornbill.server.service.catalog import Servable
 from hornbill.server.versions import warmup
 from hornbill.server.versions.config import ReloadConfig
@@ -87,6 +87,7 @@ class VersionLoad:
                 self._provisional.put(self._warmed_up(provisional, logs, options))
 
             model = load_path(target, offer if early else None, settings.workers)
+        warn_of_unused_labels(model)
         return self._warmed_up(model, logs, options)
 
     def _warmed_up(self, model: Model, logs: list[Any], options: dict[str, Any]) -> Servable:
