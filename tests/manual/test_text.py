@@ -14,6 +14,7 @@ from tests.manual.reader import COMMANDS
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 NOT_OURS = {
+    "curl": "--data-binary",
     "docker": "--build-arg --read-only --target --tmpfs",
     "gunicorn": "--preload --timeout",
     "ray": "--disable-usage-stats",
