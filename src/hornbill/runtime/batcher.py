@@ -20,7 +20,7 @@ from hornbill.core.tally import Tally
 from hornbill.engines.base import Declined
 from hornbill.process.subprocess import SubprocessLost
 from hornbill.process.threads import computing
-from hornbill.runtime.runner import Runner
+from hornbill.runtime.runner import TINY_SECONDS, Runner
 
 gathered = ContextVar("gathered", default=0)
 """How many callers' rows a request holds, if a server has gathered this turn's callers itself.
@@ -65,11 +65,11 @@ class Batcher:
         self._active = False  # a turn is scheduled, or a batch is on its thread
         self._skips = 0  # how many more tiny requests may run at once
 
-    def is_instant(self, feed: Arrays, rows: int) -> bool:
+    def is_instant(self, feed: Arrays, rows: int, most_seconds: float = TINY_SECONDS) -> bool:
         """Whether these rows are a batch that takes a moment, and no other batch is before it."""
         runner = self.runner
         fits = rows <= runner.rows_per_merge and not self._active
-        return fits and runner.may_merge(feed) and runner.is_tiny(feed, rows)
+        return fits and runner.may_merge(feed) and runner.is_tiny(feed, rows, most_seconds)
 
     async def run(self, feed: Arrays, rows: int | None) -> Arrays:
         """Answer input from `Signature.validate`. Cancelling this drops the work."""

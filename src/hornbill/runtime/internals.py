@@ -8,6 +8,7 @@ from hornbill.core.bundle import Bundle, GraphKind
 from hornbill.core.signature import Arrays, Signature
 from hornbill.prepare.load_spec import LoadSpec
 from hornbill.runtime.model import Model
+from hornbill.runtime.runner import TINY_SECONDS
 
 if TYPE_CHECKING:
     from hornbill.tf.graph.session import TensorFlowSession
@@ -76,16 +77,24 @@ def check(model: Model) -> None:
 
 
 def answer_now(
-    model: Model, signature: Signature, x: object, loop: asyncio.AbstractEventLoop
+    model: Model, signature: Signature, x: object, loop: asyncio.AbstractEventLoop, spare: float
 ) -> Arrays | None:
     """The outputs that `apredict` would give, if they take a moment and need no steps. Else None.
 
     It saves a small model the coroutines, which cost as much as its engine. Raises InputError, or
     Declined where `apredict` would ask the reference.
+
+    `spare` is how many seconds the loop can do without. An engine that has one core may use them,
+    since on a thread it would only be interrupted by each request that arrives.
     """
     state, name = model._states.peek(), signature.name
     if state is None or name not in state.runners or name in model._pipelines:
         return None
     feed, rows = signature.validate(x)
     batcher = state.batcher(name, loop)
-    return batcher.runner.attempt(feed, rows) if rows and batcher.is_instant(feed, rows) else None
+    seconds = spare if spare > TINY_SECONDS and state.has_one_core else TINY_SECONDS
+    return (
+        batcher.runner.attempt(feed, rows)
+        if rows and batcher.is_instant(feed, rows, seconds)
+        else None
+    )

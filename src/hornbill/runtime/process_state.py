@@ -38,6 +38,7 @@ class ProcessState:
         self._lock = threading.Lock()
         self.runners: dict[str, Runner] = {}
         self._batchers: dict[tuple[str, asyncio.AbstractEventLoop], Batcher] = {}
+        self.has_one_core = spec.engine_threads == 1
         self.threads = Threads(_THREADS)
         self.step_threads = Threads(_THREADS, cores=spec.engine_threads)
         """Steps run on these, so that a slow one never keeps a batch from its engine."""

@@ -18,7 +18,7 @@ from hornbill.errors import InputError
 from hornbill.prepare.plan import OWN_PROBE, Plan, Trial
 
 # A run this short stays on the event loop. Handing it to a thread would add about a tenth.
-_TINY_SECONDS = 0.001
+TINY_SECONDS = 0.001
 _BYTES_PER_ELEMENT = 128
 
 
@@ -128,7 +128,7 @@ class Runner:
         """Whether these rows may run with other callers', and in chunks."""
         return self._always_merges or self.signature.may_merge(feed)
 
-    def is_tiny(self, feed: Arrays, rows: int) -> bool:
+    def is_tiny(self, feed: Arrays, rows: int, most_seconds: float = TINY_SECONDS) -> bool:
         """Whether `attempt` takes only a moment, and waits for nothing."""
         if not self._predictable:
             return False
@@ -136,7 +136,7 @@ class Runner:
         size = 0 if self._costs_alike else _size(feed)
         longer = size and size * (self._fixed or 1) / (rows * self._timed_size)
         seconds = self._first_seconds + self._further_seconds * (rows - 1)
-        return (seconds * longer * longer if longer > 1 else seconds) <= _TINY_SECONDS
+        return (seconds * longer * longer if longer > 1 else seconds) <= most_seconds
 
     def _on_fast(self, feed: Arrays, engine: Session) -> Arrays:
         # Engines differ on NaN and infinity, and some turn them into plausible numbers. A sum of

@@ -39,6 +39,7 @@ class Dispatcher:
         self._endings = endings = Endings(service, transport)
         self.refuse, self.abandon = endings.refuse, endings.abandon
         self._seconds = transport.seconds if transport.seconds > 0 else inf
+        self._spare_until = 0.0
         self._add = Turns(loop, self._start, transport.trickles).add
 
     def submit(self, call: Call, size: int) -> None:
@@ -56,6 +57,7 @@ class Dispatcher:
 
     def _start(self, lane: Lane, given: list[Call]) -> None:
         read_batch, recording, calls = lane.read_batch, lane.recording, []
+        self._spare_until = perf_counter() + lane.spare_seconds
         try:
             for call in given:
                 if call.is_over:
@@ -98,7 +100,9 @@ class Dispatcher:
         try:
             if type(model) is Model and service.runs_instantly and not job.then:
                 began = perf_counter()
-                answer = answer_now(model, job.signature, job.feed, self._loop)
+                answer = answer_now(
+                    model, job.signature, job.feed, self._loop, self._spare_until - began
+                )
                 seconds = perf_counter() - began
             replies = None if answer is None or job.writes_slowly(answer) else job.write(answer)
         except Exception as error:

@@ -8,6 +8,9 @@ from hornbill.server.service.admission import ModelAdmission
 from hornbill.server.service.jobs import Api, BatchReader, Endpoint
 from hornbill.server.service.recorder import Recording
 
+# With no other model and no host app on the event loop, only health checks wait for a batch.
+_SPARE_SECONDS = 0.01
+
 
 @dataclass(slots=True, eq=False)
 class Lane:
@@ -15,6 +18,8 @@ class Lane:
     admission: ModelAdmission
     recording: Recording | None
     read_batch: BatchReader | None = None
+    spare_seconds: float = 0
+    """How long a batch may keep the event loop to itself."""
 
 
 def lane_of(service: Service, endpoint: Endpoint | None) -> Lane:
@@ -30,5 +35,7 @@ def lane_of(service: Service, endpoint: Endpoint | None) -> Lane:
         return lane
     if api.batch_reader:
         lane.read_batch = api.batch_reader(service, servable)
+    if len(catalog.listings) == 1 and not service.settings.mounted:
+        lane.spare_seconds = _SPARE_SECONDS
     catalog.lanes[endpoint] = lane
     return lane
