@@ -67,6 +67,8 @@ def test_a_repeated_head_is_no_reason_to_skip_anything(client):
         for parts, statuses in [
             ([whole()], [200]),
             ([other], [400]),
+            ([whole(BODY + b" " * 999)], [200]),
+            ([whole(b"")[:-4], b"\r\n\r\n"], [400]),
             ([whole() + HEALTH], [200, 200]),
             ([hidden[: -len(whole())], whole()], [400]),
             ([whole()[:-5], whole()[-5:]], [200]),
@@ -75,6 +77,14 @@ def test_a_repeated_head_is_no_reason_to_skip_anything(client):
                 connection.sendall(part)
                 assert client.get("/healthz").is_success
             assert [status for status, _ in replies(connection, len(statuses))] == statuses
+
+
+def test_a_repeated_head_may_hold_any_text(client):
+    start = head("X-Note: 100%d %s content-length: 5", f"CONTENT-LENGTH:{len(BODY)}")
+    with connect(client) as connection:
+        for _ in range(3):
+            connection.sendall(start + BODY)
+            assert is_right(*reply_on(connection))
 
 
 def test_a_body_that_nobody_reads_is_passed_over(client):

@@ -1,5 +1,6 @@
 """Parses HTTP requests from a connection's bytes, and serialises replies."""
 
+import re
 import time
 from collections import deque
 from email.utils import formatdate
@@ -12,7 +13,8 @@ import httptools
 from hornbill.server.rest.exchange import Headers, Plan
 
 _MOST_HEAD_BYTES = 64 * 1024
-_MOST_CACHED_HEADS, _MOST_CACHED_HEAD_BYTES = 32, 1024
+_KEPT_HEADS, _MOST_KEPT_HEAD_BYTES = 4, 2048
+_LENGTH = re.compile(rb"(\r\ncontent-length: *)\d+", re.IGNORECASE)
 _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
 
 
@@ -31,7 +33,7 @@ class Head:
     path: str
     keep_alive: bool
     length: int | None = None
-    """The size of the body, if the headers state it."""
+    """The size of the body, if the headers state it. A repeat's may differ."""
     plan: Plan | None = None
     """The connection keeps it here, for the requests that repeat this head."""
 
@@ -65,7 +67,8 @@ class Parser:
     def __init__(self) -> None:
         self.waiting: deque[Incoming] = deque()
         self.latest = Incoming(complete=True)
-        self._heads: dict[bytes, Head] = {}
+        # The latest heads, each after its own bytes with `%d` for the length of the body.
+        self._heads: deque[tuple[bytes, Head]] = deque(maxlen=_KEPT_HEADS)
         self._unparsed = 0
         self._in_head = False
         self._restart()
@@ -73,12 +76,12 @@ class Parser:
     def repeat(self, data: bytes) -> tuple[Head, bytes] | None:
         """The next request, if `data` is just that and its head has come before. Else use `feed`.
 
-        Clients repeat their heads byte for byte, and this is several times as quick as llhttp.
+        A client repeats its head but for the length, and this is several times as quick as llhttp.
         """
-        text, _, body = data.partition(b"\r\n\r\n")
-        head = self._heads.get(text)
-        if head and len(body) == head.length and self.is_between_requests:
-            return head, body
+        text, ended, body = data.partition(b"\r\n\r\n")
+        for form, head in self._heads:
+            if text == form % len(body):
+                return (head, body) if ended and self.is_between_requests else None
         return None
 
     @property
@@ -90,11 +93,11 @@ class Parser:
         is_start = self.is_between_requests
         self._parse(data)
         if is_start and len(self.waiting) == 1 and self.latest.complete:
-            head, end = self.latest.head, data.find(b"\r\n\r\n", 0, _MOST_CACHED_HEAD_BYTES)
+            head, end = self.latest.head, data.find(b"\r\n\r\n", 0, _MOST_KEPT_HEAD_BYTES)
             if end > 0 and head.keep_alive and head.length and head.length == len(data) - end - 4:
-                if len(self._heads) == _MOST_CACHED_HEADS:
-                    self._heads.clear()
-                self._heads[data[:end]] = head
+                form, found = _LENGTH.subn(rb"\1%d", data[:end].replace(b"%", b"%%"))
+                if found == 1:
+                    self._heads.appendleft((form, head))
 
     def _parse(self, data: bytes) -> None:
         self._unparsed += len(data)
