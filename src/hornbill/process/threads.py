@@ -29,7 +29,7 @@ class Threads(Executor):
     """
 
     def __init__(self, most: int, cores: int | None = None) -> None:
-        self._turns = _Turns(cores) if cores and cores < most else None
+        self._turns = _CoreQueues(cores) if cores and cores < most else None
         self._jobs: _Jobs = SimpleQueue()
         self._idle, self._unstarted = threading.Semaphore(0), threading.Semaphore(most)
         weakref.finalize(self, self._jobs.put, None)
@@ -56,7 +56,7 @@ def computing() -> Iterator[None]:
     More of it at once would only evict the engine from the cache, and keep the event loop waiting
     for a core. Work that may wait, such as a hook, stays outside and can use every thread.
     """
-    turns: _Turns | None = getattr(_this_thread, "turns", None)
+    turns: _CoreQueues | None = getattr(_this_thread, "turns", None)
     (mine := threading.Lock()).acquire()
     try:
         if turns:
@@ -66,7 +66,7 @@ def computing() -> Iterator[None]:
         mine.release()
 
 
-class _Turns:
+class _CoreQueues:
     """A queue for each core, in which each turn is a lock that is held until the turn ends."""
 
     def __init__(self, cores: int) -> None:
@@ -80,7 +80,7 @@ class _Turns:
             return self._last.popleft()
 
 
-def _work(jobs: _Jobs, idle: threading.Semaphore, turns: _Turns | None) -> None:
+def _work(jobs: _Jobs, idle: threading.Semaphore, turns: _CoreQueues | None) -> None:
     _this_thread.turns = turns
     while job := jobs.get():
         _settle(*job)

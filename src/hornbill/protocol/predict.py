@@ -120,7 +120,7 @@ class TableDecoder:
     """
 
     def __init__(self, name: str, dtype: np.dtype[Any], width: int, max_rows: int) -> None:
-        self._name, self._row, self._max_rows = name, np.dtype((dtype, (width,))), max_rows
+        self._name, self._dtype, self._width, self._max_rows = name, dtype, width, max_rows
         self._pack = struct.Struct(f"{width}{dtype.char}").pack
 
     @classmethod
@@ -157,7 +157,8 @@ class TableDecoder:
                 ):
                     pass
             sizes.append(size)
-        return {self._name: np.frombuffer(b"".join(packed), self._row)}, sizes
+        table = np.ndarray((sum(sizes), self._width), self._dtype, b"".join(packed))
+        return {self._name: table}, sizes
 
 
 def encode_request(feed: Arrays, signature_name: str | None = None) -> bytes:

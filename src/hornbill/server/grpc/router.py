@@ -119,7 +119,7 @@ class _Method:
                     call.body, call.serialised = self._parse(body), body
                 else:
                     self._service.byte_budget.take(size)
-                    call.held_bytes, call.is_large = size, size > _LARGE_BYTES
+                    call.held_bytes, call.on_thread = size, size > _LARGE_BYTES
                     call.body = await self._parse_any(body)
             except Exception as error:
                 dispatcher.refuse(call, error)
@@ -128,7 +128,7 @@ class _Method:
                     call.endpoint = self._endpoint(name)
                 if (seconds := context.time_remaining()) is not None:
                     call.deadline = monotonic() + seconds
-                dispatcher.submit(call, 0 if call.is_large else size)
+                dispatcher.submit(call, 0 if call.on_thread else size)
             if (reply := await call.ended) is not None:
                 return reply
         except asyncio.CancelledError:

@@ -55,8 +55,9 @@ def _read_json(service: Service, call: RestCall) -> Job:
     try:
         asked = decode_request(body, limits)
     except InputError:
-        with suppress(HornbillError):  # so that the failure counts under a version, if there is one
-            call.find(service, call.plan.target)
+        if call.version is None:  # the failure counts under a version, if there is one
+            with suppress(HornbillError):
+                call.find(service, call.plan.target)
         raise
     servable = call.find(service, call.plan.target)
     model, write = servable.model, _write_rows if asked.in_rows else _write_columns
@@ -68,7 +69,7 @@ def _read_json(service: Service, call: RestCall) -> Job:
     if files and redirects.is_for_files(signature, addressed):
         asked = PredictRequest(None, True, files)
     feed = asked.feed(signature)
-    if call.is_large and not (signature.any_input or signature.columns):
+    if call.on_thread and not (signature.any_input or signature.columns):
         feed = signature.validate(feed)[0]  # here, since this is on a thread
     return Job([call], servable, signature, feed, [write])
 

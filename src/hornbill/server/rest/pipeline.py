@@ -5,8 +5,8 @@ It uses no web framework, whose routing and request objects would cost as much a
 
 import asyncio
 import functools
-import json
 from contextvars import copy_context
+from json.encoder import encode_basestring_ascii
 from time import perf_counter
 
 from hornbill.protocol.limits import TooLargeError
@@ -140,9 +140,9 @@ class Pipeline:
             call.drop = None
             self._dispatcher.refuse(call, error)
         else:
-            call.body, call.is_large, call.drop = body, len(body) > SMALL_BYTES, None
+            call.body, call.on_thread, call.drop = body, len(body) > SMALL_BYTES, None
             call.body_ended = perf_counter()
-            self._dispatcher.submit(call, 0 if call.is_large else len(body))
+            self._dispatcher.submit(call, 0 if call.on_thread else len(body))
 
     def _deliver(self, calls: list[RestCall], replies: list[bytes]) -> None:
         shared = self._headers(calls[0].version)
@@ -153,7 +153,7 @@ class Pipeline:
 
     def _refuse(self, call: RestCall, code: StatusCode, text: str, error: Exception) -> None:
         status = 413 if isinstance(error, TooLargeError) else HTTP_STATUS[code]
-        reply = Reply(b'{"error": %b}' % json.dumps(text).encode(), status, JSON)
+        reply = Reply(b'{"error": %b}' % encode_basestring_ascii(text).encode(), status, JSON)
         if status == 429:
             reply.headers += ((b"retry-after", b"1"),)
         if status == 401:

@@ -64,7 +64,7 @@ class Dispatcher:
                     continue
                 if recording and recording.samples():
                     self._launch(self._answer_alone(lane, call, recording), [call])
-                elif call.is_large:
+                elif call.on_thread:
                     self._launch(self._answer_alone(lane, call), [call])
                 else:
                     calls.append(call)
@@ -73,7 +73,7 @@ class Dispatcher:
                 if job:
                     self._run(lane, job)
             if calls:
-                self._run_all(lane, merging.merged(self._read(lane, calls)))
+                self._run_all(lane, merging.merged(self._read(lane, calls), self.refuse))
         except Exception as error:  # a fault of the server's own must leave nobody waiting
             for call in given:
                 self.refuse(call, error)
@@ -152,7 +152,7 @@ class Dispatcher:
         self, lane: Lane, call: Call, recording: Recording | None = None
     ) -> None:
         """Answer a call that must be read on a thread, since it is large or is being recorded."""
-        service, call.is_large = self._service, True
+        service, call.on_thread = self._service, True
         offload = lane.admission.offload
         try:
             job = await offload(lane.api.read, service, call)

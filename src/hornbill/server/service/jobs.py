@@ -61,8 +61,8 @@ class Call:
     """One request, from its arrival to its reply. A call without an endpoint runs no model."""
 
     # These are the class's values, so that making a call sets as few attributes as it can.
-    is_large = False
-    """Whether it is read on a thread."""
+    on_thread = False
+    """Whether it is read on a thread, as a large one is."""
     deadline = inf
     """The client's own, by `time.monotonic`."""
     body_ended = 0.0
@@ -92,7 +92,7 @@ class Call:
 
     def needs_thread(self) -> None:
         """Call this in `Api.read` before work that takes a millisecond or more."""
-        if not self.is_large:
+        if not self.on_thread:
             raise NeedsThread
 
 

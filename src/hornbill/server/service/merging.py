@@ -1,15 +1,15 @@
 """Joins calls' jobs where that cannot change any answer, and takes a failed one apart again."""
 
 from bisect import bisect
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from itertools import accumulate
 
 from hornbill.core.rows import join, row_count
-from hornbill.core.signature import Arrays, Signature
+from hornbill.core.signature import Arrays, Signature, StepSignature
 from hornbill.errors import InputError
 from hornbill.runtime.batcher import TooManyRows
-from hornbill.server.service.jobs import Job
+from hornbill.server.service.jobs import Call, Job
 
 
 def allows_merging(signature: Signature) -> bool:
@@ -22,17 +22,24 @@ def allows_merging(signature: Signature) -> bool:
     return signature.mergeable and not (has_own_code or signature.takes_files)
 
 
-def merged(jobs: list[Job]) -> list[Job]:
+def merged(jobs: list[Job], refuse: Callable[[Call, Exception], None]) -> list[Job]:
     """These jobs of one call each, with those joined that have one signature and one shape of row.
 
-    It raises nothing. A job with bad input is left alone, to meet its error when it runs.
+    A call with bad input goes to `refuse`, or is left alone if steps have the last word on it.
     """
     if len(jobs) < 2:
         return jobs
     alone: list[Job] = []
     alike: dict[Hashable, list[tuple[Job, Arrays]]] = {}
     for job in jobs:
-        if feed := valid_rows(job):
+        try:
+            feed = valid_rows(job)
+        except InputError as error:
+            if not isinstance(job.signature, StepSignature):
+                refuse(job.calls[0], error)
+                continue
+            feed = None
+        if feed:
             shapes = [feed[name].shape[1:] for name in job.signature.inputs]
             alike.setdefault((job.servable, job.signature.name, *shapes), []).append((job, feed))
         else:
@@ -41,14 +48,11 @@ def merged(jobs: list[Job]) -> list[Job]:
 
 
 def valid_rows(job: Job) -> Arrays | None:
-    """The job's input as arrays, if it is valid and may be joined with that of others."""
+    """The job's input as arrays, if it may be joined with that of others. Raises InputError."""
     signature = job.signature
     if job.then or not allows_merging(signature):
         return None
-    try:
-        feed, rows = signature.validate(job.feed)
-    except InputError:
-        return None
+    feed, rows = signature.validate(job.feed)
     return feed if rows and signature.may_merge(feed) else None
 
 

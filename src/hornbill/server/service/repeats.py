@@ -26,10 +26,9 @@ def read_together(
     if len(calls) < 3 or len(first.body.inputs) != 1:
         return None, calls
     try:
-        job = read(service, first)
+        feed = merging.valid_rows(job := read(service, first))
     except (HornbillError, NeedsThread):  # which it will raise again
         return None, calls
-    feed = merging.valid_rows(job)
     if not feed or len(feed) > 1 or job.signature.columns:
         return None, calls
     [(name, array)] = feed.items()
