@@ -90,8 +90,6 @@ def _pieces(text: bytes, start: int, end: int) -> Iterator[bytes]:
 
 def _numbers(piece: bytes, parser: simdjson.Parser) -> Array | None:
     whole = b"." not in piece and b"e" not in piece and b"E" not in piece
-    if whole and (pixels := _pixels(piece)) is not None:
-        return pixels
     try:
         values = parser.parse(piece)
         if not isinstance(values, simdjson.Array):
@@ -101,32 +99,6 @@ def _numbers(piece: bytes, parser: simdjson.Parser) -> Array | None:
         return np.frombuffer(values.as_buffer(of_type="d"), np.float64)
     except (ValueError, TypeError, RuntimeError):
         return None
-
-
-def _pixels(piece: bytes) -> Array | None:
-    """Parse a list of integers of up to three digits, or return None if it holds anything else.
-
-    The lengths of pixel values vary at random, which slows simdjson. This has no branch to
-    mispredict.
-    """
-    text = np.frombuffer(b",," + piece, np.uint8)
-    values = text - np.uint8(ord("0"))
-    digit, space = values < 10, text == ord(" ")
-    opens, closes = text == ord("["), text == ord("]")
-    pair = digit[:-1] & digit[1:]
-    if (
-        (pair[:-2] & pair[2:]).any()  # four digits
-        or not (digit | space | opens | closes | (text == ord(","))).all()
-        or (digit[:-1] & (opens | space)[1:]).any()
-        or (closes[:-1] & (digit | space)[1:]).any()
-        or (~digit[:-2] & (values[1:-1] == 0) & pair[1:]).any()  # a leading zero
-    ):
-        return None
-    values *= digit.view(np.uint8)
-    ends = np.flatnonzero(digit[2:-1] > digit[3:])
-    hundreds = (values[:-3] * pair[1:-1].view(np.uint8)).take(ends)
-    pixels: Array = hundreds * np.uint16(100) + (values[1:-2] * 10 + values[2:-1]).take(ends)
-    return pixels
 
 
 def _shape(outline: bytes) -> list[int] | None:
