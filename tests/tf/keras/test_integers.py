@@ -130,8 +130,9 @@ def test_a_live_subclass_gets_whole_ids_or_refuses_them():
 
 def over_rest(signature, rows):
     body = json.dumps({"instances": rows}).encode()
-    table = predict.decode_table(body, signature, Limits())
-    return predict.decode_request(body, Limits()).feed(signature) if table is None else table
+    decoder = predict.TableDecoder.of(signature, Limits())
+    table, [size] = decoder.decode([body]) if decoder else ({}, [0])
+    return table if size else predict.decode_request(body, Limits()).feed(signature)
 
 
 def over_v2(_, rows):
