@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from hornbill.tf.graph.nodes import subscript_of
 from hornbill.tf.upgrade import spare_layers
 from hornbill.tf.upgrade.operations.translator import Node, Size, objects, rule
 
@@ -178,21 +179,8 @@ def _slice(node: Node, x: Any, *_: Any) -> Any:
 
 @rule("StridedSlice")
 def _strided_slice(node: Node, x: Any, *_: Any) -> Any:
-    key: list[Any] = []
-    for bit, (start, stop, step) in enumerate(zip(*map(node.constant, (1, 2, 3)), strict=True)):
-        flags = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-        has = {flag for flag in flags if node[f"{flag}_mask"] >> bit & 1}
-        if "ellipsis" in has:
-            key.append(...)
-        elif "new_axis" in has:
-            key.append(None)
-        elif "shrink_axis" in has:
-            key.append(start)
-        else:
-            key.append(
-                slice(None if "begin" in has else start, None if "end" in has else stop, step)
-            )
-    return x[tuple(key)]
+    bounds = zip(*map(node.constant, (1, 2, 3)), strict=True)
+    return x[tuple(subscript_of(bounds, node.__getitem__))]
 
 
 @rule("GatherV2", "Gather")
