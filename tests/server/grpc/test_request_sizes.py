@@ -12,6 +12,7 @@ from hypothesis.extra import numpy as arrays
 from hornbill.protocol import messages, tensors, v2
 from hornbill.protocol.limits import Limits
 from hornbill.server.service import ServerConfig, Service, awaiting, calls
+from hornbill.server.service.capacity import Capacity
 from tests.protocol.mutations import mutated, seeded
 from tests.server.grpc.support import DTYPES, assert_same, extremes, running
 
@@ -104,6 +105,17 @@ def test_each_limit_holds_on_each_call_and_no_sooner(call):
     for flag, requests in (("--max_rows", TOO_MANY_ROWS), ("--max_tensor_mb", TOO_MANY_BYTES)):
         for number, (code, text) in enumerate(map(call, requests)):
             assert code == Status.RESOURCE_EXHAUSTED and flag in text, (number, text)
+
+
+def test_a_large_message_that_runs_no_model_counts_as_bytes_in_flight(catalog):
+    service = Service(catalog, ServerConfig(capacity=Capacity(max_in_flight_mb=1)))
+    spec = {"name": "m", "signature_name": "a" * 600_000}
+    body = messages.GetModelStatusRequest(model_spec=spec).SerializeToString()
+    with running(service) as address, grpc.insecure_channel(address) as channel:
+        status = channel.unary_unary("/tensorflow.serving.ModelService/GetModelStatus")
+        assert status(body) and status(body)  # so each gave its bytes back
+        service.byte_budget.take(600_000)
+        assert status.future(body).code() is Status.RESOURCE_EXHAUSTED
 
 
 def test_a_large_claim_is_not_filled_on_the_event_loop(catalog, monkeypatch):

@@ -204,7 +204,7 @@ def test_grpc_calls_that_differ_only_in_their_numbers_are_read_together(mlp, as_
 
     async def send():
         loop = asyncio.get_running_loop()
-        dispatcher, sent = Dispatcher(service, awaiting.transport("GRPC"), loop), [*calls_of(loop)]
+        dispatcher, sent = Dispatcher(service, awaiting.transport(), loop), [*calls_of(loop)]
         job, _ = repeats.read_together(calls.PREDICT.read, service, sent)
         assert job.calls == [sent[number] for number in (0, 1, 3, 6)]
         for call in sent:

@@ -64,7 +64,7 @@ class Router:
     def __init__(self, service: Service) -> None:
         self._service = service
         seconds = service.settings.grpc_timeout_seconds
-        transport = awaiting.transport("GRPC", seconds, "--grpc_timeout_in_ms")
+        transport = awaiting.transport(seconds, "--grpc_timeout_in_ms")
         dispatcher = Dispatcher(service, transport, asyncio.get_running_loop())
         methods = [_Method(service, name, dispatcher) for name in (*_INFERENCE, *_OTHERS)]
         self._handlers = {method.path: method.handler() for method in methods}
@@ -142,7 +142,11 @@ class _Method:
 
     async def _unary(self, body: bytes, context: Any) -> Any:
         started, call_id, name, code = perf_counter(), _identify(context), "", StatusCode.OK
+        budget, held = self._service.byte_budget, 0
         try:
+            if len(body) > SMALL_BYTES:
+                budget.take(len(body))
+                held = len(body)
             name = _model_name(request := await self._parse_any(body))
             return (await _OTHERS[self.name](self._service, request, context)).SerializeToString()
         except asyncio.CancelledError:
@@ -151,6 +155,7 @@ class _Method:
         except Exception as error:
             code, text = explain(error, call_id)
         finally:
+            budget.give_back(held)
             self._observe(context, call_id, code, started, name)
         return await _abort(context, code, text)
 

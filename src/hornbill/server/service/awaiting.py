@@ -21,15 +21,15 @@ class AwaitedCall(Call):
     error: Exception | None = None
 
 
-def transport(name: str, seconds: float = 0, flag: str = "") -> Transport:
-    return Transport(name, seconds, flag, _deliver, _refuse, trickles=True)
+def transport(seconds: float = 0, flag: str = "") -> Transport:
+    return Transport("GRPC", seconds, flag, _deliver, _refuse, trickles=True)
 
 
 async def answer(service: Service, api: Api, message: Any) -> bytes:
     """The serialised response to a message that no client sent. It raises what went wrong."""
     loop, call = asyncio.get_running_loop(), AwaitedCall(Endpoint(api, Target()), message, b"none")
     call.ended = loop.create_future()
-    Dispatcher(service, transport("GRPC"), loop).submit(call, 0)
+    Dispatcher(service, transport(), loop).submit(call, 0)
     if (reply := await call.ended) is None:
         assert call.error
         raise call.error
